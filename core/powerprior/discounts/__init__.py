@@ -1,0 +1,1 @@
+"""Discount rules: the interface, and the ways to choose or learn the discounts."""

@@ -1,0 +1,207 @@
+"""A discount for each study, fixed or learned."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior import fields
+from powerprior.arrays import Values
+from powerprior.discounts.interface import DiscountRule
+from powerprior.discounts.learning import Learning
+from powerprior.discounts.problem import Problem
+from powerprior.discounts.weighted import Weighted
+from powerprior.distributions.atoms import Atoms
+from powerprior.distributions.base import Distribution
+from powerprior.distributions.beta import Beta
+from powerprior.errors import InputError
+from powerprior.likelihood import study_index
+from powerprior.quadrature.marginal import prior_distribution
+from powerprior.quadrature.prior import DiscountPrior
+
+
+def as_upper(value: Any) -> float:
+    return fields.as_positive("upper", fields.as_fraction("upper", value))
+
+
+def as_shape(name: str, value: Any) -> float:
+    shape = fields.as_positive(name, value)
+    if not 1e-6 <= shape <= 1e9:
+        raise InputError(f"{name} of a discount's prior must be from 1e-6 to 1e9, got {value}")
+    return shape
+
+
+def _as_shape_or_distribution(name: str, value: Any) -> Any:
+    if not hasattr(value, "cdf"):
+        return as_shape(name, value)
+    try:
+        low, high = value.support()
+    except TypeError:
+        raise InputError("give the discount's prior its parameters: stats.beta(2, 3)") from None
+    continuous = hasattr(value, "logpdf") and not getattr(value, "discrete", False)
+    if not (continuous and np.ndim(low) == 0 and 0 <= low < high <= 1):
+        raise InputError(
+            "a discount's prior must be one continuous distribution within [0, 1], got "
+            f"{_name(value)} on [{low}, {high}]"
+        )
+    return value
+
+
+def _name(distribution: Any) -> str:
+    if not hasattr(distribution, "dist"):
+        return str(distribution)
+    keywords = [f"{key}={value}" for key, value in distribution.kwds.items()]
+    return f"{distribution.dist.name}({', '.join([*map(str, distribution.args), *keywords])})"
+
+
+class PerStudy(DiscountRule):
+    """A rule made of independent priors, each serving one study or several."""
+
+    is_prior = True
+
+    def layout(self, problem: Problem) -> list[float | Learned]:
+        """Each study's fixed discount or prior."""
+        raise NotImplementedError
+
+    def learning(self, problem: Problem) -> Learning:
+        layout = self.layout(problem)
+        priors = tuple(entry.prior for entry in layout if isinstance(entry, Learned))
+        learned = np.array([isinstance(entry, Learned) for entry in layout], bool)
+        fixed = np.array([0.0 if isinstance(entry, Learned) else entry for entry in layout])
+        return Learning(problem, priors, np.where(learned, learned.cumsum() - 1, -1), fixed)
+
+    def check(self, problem: Problem) -> None:
+        learning = self.learning(problem)
+        if learning.priors:
+            learning.check()
+
+    def apply(self, problem: Problem) -> Weighted:
+        learning = self.learning(problem)
+        return learning.solve() if learning.priors else problem.at(learning.fixed)
+
+    def priors(self, problem: Problem) -> tuple[Distribution, ...]:
+        return tuple(
+            entry.distribution if isinstance(entry, Learned) else Atoms.at(entry)
+            for entry in self.layout(problem)
+        )
+
+
+@attrs.frozen
+class Fixed(PerStudy):
+    """The same fixed discount for every study. A plain number stands for it."""
+
+    name = "fixed"
+
+    discount: float = fields.checked(fields.as_fraction)
+
+    def layout(self, problem: Problem) -> list[float | Learned]:
+        return [self.discount] * len(problem.historical)
+
+    def __str__(self) -> str:
+        return f"fixed at {self.discount:.10g}"
+
+
+@attrs.frozen(slots=False)
+class Learned(PerStudy):
+    """The normalized power prior: each study has its own discount, learned from the current data.
+
+    The prior is Beta(`alpha`, `beta`), or a continuous SciPy distribution on [0, 1] given in place
+    of `alpha`. `upper` truncates it.
+    """
+
+    name = "learned"
+
+    alpha: Values = fields.checked(_as_shape_or_distribution, 1.0)
+    beta: float = fields.checked(as_shape, 1.0)
+    upper: float = attrs.field(default=1.0, kw_only=True, converter=as_upper)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.alpha, float):
+            if self.beta != 1:
+                raise InputError("give the discount's prior as two shapes or as a distribution")
+            if self.upper <= self.alpha.support()[0]:
+                raise InputError(f"upper={self.upper} leaves nothing of the discount's prior")
+
+    @functools.cached_property
+    def prior(self) -> DiscountPrior:
+        shapes = isinstance(self.alpha, float)
+        return DiscountPrior(Beta(self.alpha, self.beta) if shapes else self.alpha, self.upper)
+
+    @functools.cached_property
+    def distribution(self) -> Distribution:
+        """The discount's prior."""
+        return prior_distribution(self.prior)
+
+    @property
+    def prior_name(self) -> str:
+        shapes = isinstance(self.alpha, float)
+        name = f"Beta({self.alpha:.10g}, {self.beta:.10g})" if shapes else _name(self.alpha)
+        return name + (f" up to {self.upper:.10g}" if self.upper < 1 else "")
+
+    def layout(self, problem: Problem) -> list[float | Learned]:
+        return [self] * len(problem.historical)
+
+    def __str__(self) -> str:
+        return f"{self.name}, prior {self.prior_name}"
+
+
+@attrs.frozen
+class Each(PerStudy):
+    """A number or a `Learned` for each study, in order or by name. A list or dict stands for it."""
+
+    name = "each"
+
+    entries: tuple[float | Learned, ...]
+    labels: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, entries: Any) -> Each:
+        labels = tuple(map(str, entries)) if isinstance(entries, Mapping) else None
+        checked: list[float | Learned] = []
+        for index, entry in enumerate(entries.values() if labels is not None else entries):
+            name = f"the discount of study {labels[index] if labels else index + 1}"
+            if isinstance(entry, DiscountRule) and type(entry) is not Learned:
+                raise InputError(f"{name} must be a number or a Learned, got {entry!r}")
+            checked.append(entry if isinstance(entry, Learned) else fields.as_fraction(name, entry))
+        return cls(tuple(checked), labels)
+
+    def layout(self, problem: Problem) -> list[float | Learned]:
+        studies = problem.historical
+        places = [study_index(studies, label) for label in self.labels or ()]
+        if len(self.entries) != len(studies) or len(set(places)) != len(places):
+            raise InputError(
+                f"discount has {len(self.entries)} entries for {len(studies)} historical studies; "
+                "give one for each"
+            )
+        return [self.entries[index] for index in np.argsort(places)] or list(self.entries)
+
+    def __str__(self) -> str:
+        return "; ".join(str(e if isinstance(e, Learned) else Fixed(e)) for e in self.entries)
+
+
+@attrs.frozen(slots=False)
+class Unnormalized(Learned):
+    """The joint power prior without 1 / C(a). It takes the arguments of `Learned`.
+
+    The discount's real prior is then the stated one times C(a), which is what results report.
+    """
+
+    name = "unnormalized"
+
+    def learning(self, problem: Problem) -> Learning:
+        return attrs.evolve(super().learning(problem), normalized=False)
+
+    def apply(self, problem: Problem) -> Weighted:
+        result = super().apply(problem)
+        if not problem.historical or result.log_evidence is None:
+            return result
+        prior = super().apply(attrs.evolve(problem, current=())) if problem.current else result
+        log_evidence = result.log_evidence - (prior.log_evidence or 0.0)
+        return attrs.evolve(result, log_evidence=log_evidence, error=result.error + prior.error)
+
+    def priors(self, problem: Problem) -> tuple[Distribution, ...]:
+        return self.apply(problem).discounts

@@ -1,0 +1,179 @@
+"""Integration over learned discounts: the one route from a rule's priors to weighted nodes."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import attrs
+import numpy as np
+
+from powerprior import hyper as hypers
+from powerprior.arrays import Array
+from powerprior.discounts.problem import Problem
+from powerprior.discounts.weighted import Limits, Weighted
+from powerprior.distributions.atoms import Atoms
+from powerprior.distributions.base import Distribution
+from powerprior.distributions.gaps import figure_gaps
+from powerprior.errors import ToleranceError
+from powerprior.quadrature.choice import default_rules
+from powerprior.quadrature.interface import Integral, Integrand, Plane
+from powerprior.quadrature.prior import FLOOR, DiscountPrior
+
+#: With no tolerance given, a rule aims at its own, and a result worse than this is refused.
+DEFAULT_TOLERANCE = 1e-3
+
+_LOG_STEP = 60.0  # between the two small discounts that show how a moment grows
+
+
+@attrs.frozen(eq=False, slots=False)
+class Learning:
+    """Variables with independent `priors`, and the discounts that they stand for.
+
+    Study k takes the variable `sources[k]`, or `fixed[k]` where that index is -1. A rule with
+    another map overrides `discounts` and `marginals`.
+    """
+
+    problem: Problem
+    priors: tuple[DiscountPrior, ...]
+    sources: Array
+    fixed: Array
+    #: False integrates the joint prior that leaves out 1 / C(a).
+    normalized: bool = True
+
+    def discounts(self, variables: Array) -> Array:
+        """The studies' discounts at each row of variables."""
+        return np.where(self.sources < 0, self.fixed, variables[:, self.sources])
+
+    def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
+        return tuple(
+            integral.marginals[source] if source >= 0 else Atoms.at(value)
+            for source, value in zip(self.sources, self.fixed, strict=True)
+        )
+
+    def log_value(self, variables: Array, complements: Array) -> Array:
+        discounts = self.discounts(variables)
+        logs = self.problem.log_marginal(discounts)
+        return logs if self.normalized else logs + self.problem.log_normalizer(discounts)
+
+    def plane(self) -> Plane | None:
+        return None
+
+    def further_gaps(self, estimate: Integral, check: Integral) -> list[Array]:
+        """The gaps in what a subclass reports besides the parameters and the variables."""
+        return []
+
+    @functools.cached_property
+    def _ends(self) -> Array:
+        """The variables at their highest, near their lowest, and at their lowest."""
+        low, high = np.array([prior.range for prior in self.priors]).T
+        return np.array([high, low + FLOOR * math.exp(_LOG_STEP), low + FLOOR])
+
+    def check(self) -> None:
+        problem = self.problem
+        if not self.normalized:
+            problem.require_proper_baseline("the unnormalized prior")
+        if not np.all(problem.model.can_learn(problem.prior_at(self.discounts(self._ends)))):
+            raise problem.improper(
+                "a learned discount needs a power prior that is proper at every discount above 0. "
+                "Give a proper baseline or fix the discount; this history leaves it improper"
+            )
+
+    def solve(self) -> Weighted:
+        """Integrate, and refuse a result outside the tolerance."""
+        problem, model = self.problem, self.problem.model
+        self.check()
+        limits = self._limits()
+        seen: dict[int, tuple[Array, Weighted]] = {}
+
+        def weigh(integral: Integral) -> Weighted:
+            # The result keeps the quantiles that the error estimate has already paid for.
+            key = id(integral.weights.base)
+            if key not in seen:
+                hyper = problem.posterior_at(self.discounts(integral.nodes))
+                hyper = hypers.batched(model, hyper, len(integral.weights))
+                draw = functools.partial(self._draw, integral.marginals)
+                weighted = Weighted(model, hyper, integral.weights, (), draw, None, limits=limits)
+                seen[key] = integral.weights, weighted
+            return seen[key][1]
+
+        def gaps(estimate: Integral, check: Integral) -> Array:
+            first, second = weigh(estimate), weigh(check)
+            pairs = ((first.marginal(name), second.marginal(name)) for name in model.parameters)
+            parts = [figure_gaps(*pair, in_sds=True) for pair in pairs]
+            return np.concatenate(parts + self.further_gaps(estimate, check))
+
+        plane = self.plane() if len(self.priors) > 1 else None
+        name, integral = self._integrate(Integrand(self.priors, self.log_value, gaps, plane))
+        proper = np.all(model.is_proper(problem.prior_at(self.discounts(self._ends[:1]))))
+        return attrs.evolve(
+            weigh(integral),
+            discounts=self.marginals(integral),
+            log_evidence=integral.log_value if proper else None,
+            error=integral.error,
+            quadrature=name,
+            dimension=len(self.priors),
+        )
+
+    def _integrate(self, integrand: Integrand) -> tuple[str, Integral]:
+        settings = self.problem.settings
+        allowed, errors = settings.tolerance or DEFAULT_TOLERANCE, []
+        for rule in [settings.quadrature] if settings.quadrature else default_rules(integrand):
+            rule.check(integrand)
+            integral = rule.integrate(integrand, settings.tolerance or rule.aim, settings.seed)
+            if integral.error <= allowed:
+                return rule.name, integral
+            errors.append(f"{rule.name!r} reached {integral.error:.1e}")
+        raise ToleranceError(
+            f"the tolerance {allowed:g} cannot be met: the quadrature rule {' and '.join(errors)}. "
+            "Give a larger tolerance, or another quadrature rule."
+        )
+
+    def _draw(
+        self, marginals: tuple[Distribution, ...], size: int, rng: np.random.Generator
+    ) -> Array:
+        from powerprior.quadrature.draws import draw_discounts
+
+        return self.discounts(draw_discounts(self.priors, self.log_value, marginals, size, rng))
+
+    def _limits(self) -> dict[str, Limits]:
+        """The moments that diverge as the discounts go to 0, where a finite sum cannot see it."""
+        problem, model = self.problem, self.problem.model
+        hyper = problem.proper_posterior_at(self.discounts(self._ends))
+        limits: dict[str, Limits] = {}
+        for name in model.parameters:
+            parts = model.marginal(hyper, name)
+            with np.errstate(all="ignore"):
+                variances = parts._var()
+                if np.isfinite(variances).all() and variances[2] <= 1.001 * variances[1]:
+                    continue
+                limits[name] = self._divergence(parts, self._decay())
+        return limits
+
+    def _decay(self) -> float:
+        """The power p for which the weight of discounts below x falls like x ** p."""
+        near, nearer = self.log_value(self._ends[1:], 1 - self._ends[1:])
+        shapes = np.array([prior.end_shapes[0] for prior in self.priors])
+        return float(shapes[self._informative].sum() + (near - nearer) / _LOG_STEP)
+
+    @property
+    def _informative(self) -> Array:
+        """Which variables weigh any data."""
+        sizes = np.array([self.problem.model.size(study) != 0 for study in self.problem.historical])
+        return np.isin(np.arange(len(self.priors)), self.sources[sizes])
+
+    @staticmethod
+    def _divergence(parts: Distribution, decay: float) -> Limits:
+        def limit(moment: Array, infinite: float) -> float | None:
+            margin = decay - np.log(moment[2] / moment[1]) / _LOG_STEP
+            if not np.isfinite(moment).all() or margin < 1e-6:
+                return infinite
+            # Finite, but much of it lies below the smallest discount that a float can hold.
+            return math.nan if margin < 0.08 and moment[2] > 2 * moment[1] else None
+
+        means, variances = parts._mean(), parts._var()
+        low, high = parts.support()
+        one_sided = math.inf if math.isfinite(low) else -math.inf if math.isfinite(high) else None
+        spread = np.where(np.isfinite(variances), np.sqrt(variances), 0)
+        reach = np.abs(means) + (spread if one_sided is None else 0) + 1e-300
+        return limit(reach, one_sided or math.nan), limit(variances, math.inf)

@@ -1,0 +1,118 @@
+"""The model and data that a discount rule works on, and the evidence at any discounts."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior import hyper as hypers
+from powerprior.arrays import Array, Values, log_sum
+from powerprior.discounts.weighted import Weighted, draw_rows
+from powerprior.distributions.atoms import Atoms
+from powerprior.errors import ImproperError
+from powerprior.likelihood import Model, Study
+from powerprior.quadrature.interface import Quadrature
+
+
+@attrs.frozen
+class Settings:
+    """What tunes a fit. None leaves the choice to the package."""
+
+    tolerance: float | None = None
+    quadrature: Quadrature | None = None
+    seed: int = 0
+
+
+@attrs.frozen(eq=False, slots=False)
+class Problem:
+    """A model, its history and any current data. Discounts have one column for each study."""
+
+    model: Model
+    historical: tuple[Study, ...]
+    current: tuple[Study, ...] = ()
+    settings: Settings = Settings()
+
+    @functools.cached_property
+    def has_current(self) -> bool:
+        return any(self.model.size(study) != 0 for study in self.current)
+
+    @functools.cached_property
+    def baseline_is_proper(self) -> bool:
+        return bool(self.model.is_proper(self.model.initial()))
+
+    def prior_at(self, discounts: Array) -> hypers.Hyper:
+        """The power prior's hyperparameters."""
+        return hypers.updated(self.model, self.model.initial(), self.historical, discounts)
+
+    def posterior_at(self, discounts: Array) -> hypers.Hyper:
+        return hypers.updated(self.model, self.prior_at(discounts), self.current)
+
+    def log_marginal(self, discounts: Array) -> Array:
+        """log m(D | a). The caller has made sure that the power prior is proper there."""
+        logs = hypers.log_evidence(self.model, self.prior_at(discounts), self.current)
+        return np.asarray(logs + np.zeros(discounts.shape[:-1]))
+
+    def log_normalizer(self, discounts: Array) -> Array:
+        """log C(a)."""
+        self.require_proper_baseline("the normalizing constant C(a)")
+        logs = hypers.log_evidence(self.model, self.model.initial(), self.historical, discounts)
+        return np.asarray(logs + np.zeros(discounts.shape[:-1]))
+
+    def require_proper_baseline(self, quantity: str) -> None:
+        if not self.baseline_is_proper:
+            raise self.improper(f"{quantity} needs a proper baseline, and this one is improper")
+
+    def improper(self, cause: str) -> ImproperError:
+        return ImproperError(f"{cause}: {self.model.name!r} with {describe(self.model.baseline)}")
+
+    def proper_posterior_at(self, discounts: Array) -> hypers.Hyper:
+        """As `posterior_at`, for rows of discounts. An improper one is refused."""
+        hyper = hypers.batched(self.model, self.posterior_at(discounts), len(discounts))
+        if not np.asarray(self.model.is_proper(hyper)).all():
+            which = "posterior" if self.current else "prior"
+            raise self.improper(
+                f"the {which} is improper: it needs a proper baseline, or more data than these"
+            )
+        return hyper
+
+    def at(self, discounts: Values) -> Weighted:
+        """The result at one fixed discount for each study."""
+        row = np.full(len(self.historical), discounts, dtype=float)
+        hyper = self.proper_posterior_at(row[None])
+        log_evidence = None
+        if self.model.is_proper(self.prior_at(row)):
+            log_evidence = float(self.log_marginal(row))
+        points, certain = tuple(map(Atoms.at, row)), np.ones(1)
+        return Weighted(
+            self.model, hyper, certain, points, draw_rows(row[None], certain), log_evidence
+        )
+
+    def among(self, rows: Array, probabilities: Array) -> Weighted:
+        """The result when the discounts are one of `rows`, with these prior probabilities."""
+        rows, probabilities = rows[probabilities > 0], probabilities[probabilities > 0]
+        if len(rows) == 1:
+            return self.at(rows[0])
+        if not np.all(self.model.is_proper(self.prior_at(rows))):
+            raise self.improper("a mixture that includes no borrowing needs a proper baseline")
+        logs = np.log(probabilities) + self.log_marginal(rows)
+        weights = np.exp(logs - logs.max())
+        weights /= weights.sum()
+        discounts = tuple(Atoms.of(column, weights) for column in rows.T)
+        hyper, kept = self.proper_posterior_at(rows), weights > 0
+        return Weighted(
+            self.model,
+            hypers.take(hyper, kept),
+            weights[kept],
+            discounts,
+            draw_rows(rows, weights),
+            float(log_sum(logs)),
+        )
+
+
+def describe(values: Any) -> str:
+    """A mapping or an attrs instance, as "name=value, ..."."""
+    pairs = (values if isinstance(values, dict) else attrs.asdict(values, recurse=False)).items()
+    return ", ".join(f"{k}={v:.10g}" if isinstance(v, float) else f"{k}={v}" for k, v in pairs)

@@ -1,0 +1,1 @@
+"""Distributions: the interface, and the pieces that no one family owns."""

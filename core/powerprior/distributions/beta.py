@@ -1,0 +1,79 @@
+"""The Beta distribution: the discount's usual prior, and open to plugins."""
+
+from __future__ import annotations
+
+import functools
+
+import attrs
+import numpy as np
+from scipy import special
+
+from powerprior.arrays import Values
+from powerprior.distributions.base import Distribution
+from powerprior.special import deviance, log_gamma_remainder
+
+# Below this total the textbook density keeps eleven digits, and is several times faster.
+_MODEST = 1e4
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Beta(Distribution):
+    """Beta(alpha, beta)."""
+
+    alpha: Values
+    beta: Values
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    @functools.cached_property
+    def _log_beta(self) -> Values:
+        a, b = self.alpha, self.beta
+        return special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b)
+
+    @functools.cached_property
+    def _largest_total(self) -> float:
+        return float(np.asarray(self.alpha + self.beta).max())
+
+    def _logpdf(self, x: Values) -> Values:
+        a, b = self.alpha, self.beta
+        inside = (x > 1e-280) & (x < 1)
+        if self._largest_total < _MODEST and np.asarray(inside).all():
+            return (a - 1) * np.log(x) + (b - 1) * np.log1p(-x) - self._log_beta
+        total = a + b
+        constant = log_gamma_remainder(total) - log_gamma_remainder(a) - log_gamma_remainder(b)
+        kernel = deviance(a, total * x) + deviance(b, total * (1 - x)) + np.log(x) + np.log1p(-x)
+        at_edge = special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b)
+        return np.where(inside & (total * x > 1e-280), constant - kernel, at_edge)
+
+    def _cdf(self, x: Values) -> Values:
+        return special.betainc(self.alpha, self.beta, x)
+
+    def _sf(self, x: Values) -> Values:
+        return special.betaincc(self.alpha, self.beta, x)
+
+    def _ppf(self, q: Values) -> Values:
+        return self._verified(special.betaincinv(self.alpha, self.beta, q), q, upper=False)
+
+    def _isf(self, q: Values) -> Values:
+        return self._verified(special.betainccinv(self.alpha, self.beta, q), q, upper=True)
+
+    def _verified(self, x: Values, q: Values, *, upper: bool) -> Values:
+        # SciPy's inverse can miss badly at extreme shapes.
+        tail = self._sf(x) if upper else self._cdf(x)
+        return x if (np.abs(tail - q) <= 1e-11 * q).all() else self._solve(q, upper=upper)
+
+    def _mean(self) -> Values:
+        return np.divide(self.alpha, self.alpha + self.beta)
+
+    def _mean_minus(self, reference: float) -> Values:
+        if reference > 0.5:
+            return (1 - reference) - self.beta / (self.alpha + self.beta)
+        return self._mean() - reference
+
+    def _var(self) -> Values:
+        total = self.alpha + self.beta
+        return self._mean() * (self.beta / total) / (total + 1)
+
+    def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
+        return rng.beta(self.alpha, self.beta, shape)

@@ -1,0 +1,125 @@
+"""A weighted mixture of one family's distributions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+from scipy import special
+
+from powerprior.arrays import Array, Values
+from powerprior.distributions.base import Distribution
+
+_BLOCK = 500_000  # points times components evaluated at once
+_NEGLIGIBLE = 1e-12  # the total weight that a central quantile may ignore
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Mixture(Distribution):
+    """`select(indices)` gives those components as one batch. The weights total 1.
+
+    An interpolating quadrature rule may give some components a small negative weight.
+    `limits` replaces a mean or variance that the finite sum would hide the divergence of.
+    """
+
+    select: Callable[[Array | slice], Distribution]
+    weights: Array
+    limits: tuple[float | None, float | None] = (None, None)
+
+    @functools.cached_property
+    def components(self) -> Distribution:
+        return self.select(slice(None))
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.components.discrete
+
+    def support(self) -> tuple[float, float]:
+        return self.components.support()
+
+    @functools.cached_property
+    def _moments(self) -> tuple[float, float]:
+        parts, weights = self.components, self.weights
+        mean = float((weights * parts._mean()).sum())
+        deviations = parts._mean_minus(mean) if np.isfinite(mean) else np.inf
+        shift = (weights * deviations).sum()
+        variance = (weights * (parts._var() + (deviations - shift) ** 2)).sum()
+        if np.isinf(mean):
+            shift, variance = 0, np.inf
+        mean_limit, variance_limit = self.limits
+        return (
+            float(mean + shift) if mean_limit is None else mean_limit,
+            float(variance) if variance_limit is None else variance_limit,
+        )
+
+    def _mean(self) -> Values:
+        return np.float64(self._moments[0])
+
+    def _var(self) -> Values:
+        return np.float64(self._moments[1])
+
+    def _blockwise(self, function: Callable[[Array], Array], x: Array) -> Array:
+        if x.size * len(self.weights) <= _BLOCK:
+            return function(x[..., None])
+        blocks = np.array_split(x.ravel(), min(x.size, x.size * len(self.weights) // _BLOCK + 1))
+        return np.concatenate([function(block[:, None]) for block in blocks]).reshape(x.shape)
+
+    def _cdf(self, x: Values) -> Values:
+        return self._blockwise(lambda x: self.components._cdf(x) @ self.weights, x)
+
+    def _sf(self, x: Values) -> Values:
+        return self._blockwise(lambda x: self.components._sf(x) @ self.weights, x)
+
+    def _logpdf(self, x: Values) -> Values:
+        def block(x: Array) -> Array:
+            logs = self.components._logpdf(x)
+            peak = logs.max(axis=-1)
+            mixed = np.log(np.maximum(np.exp(logs - peak[..., None]) @ self.weights, 0))
+            return np.asarray(np.where(np.isfinite(peak), peak + mixed, peak))
+
+        return self._blockwise(block, x)
+
+    def _tail_and_density(self, x: Array, upper: bool) -> tuple[Array, Array]:
+        tail = np.minimum(np.maximum(self._sf(x) if upper else self._cdf(x), 0), 1)
+        return tail, self._blockwise(lambda x: np.exp(self.components._logpdf(x)) @ self.weights, x)
+
+    @functools.cached_property
+    def bulk(self) -> Mixture:
+        """The same mixture without the components too light to move a central quantile."""
+        heavy = np.flatnonzero(np.abs(self.weights) > _NEGLIGIBLE / len(self.weights))
+        return Mixture(functools.partial(_within, self.select, heavy), self.weights[heavy])
+
+    def _ppf(self, q: Values) -> Values:
+        central = (np.abs(q - 0.5) < 0.495).all()
+        return (self.bulk if central else self)._solve(q, upper=False)
+
+    def _guess(self, score: Array) -> Array:
+        guess = super()._guess(score)
+        low, high = self.support()
+        usable = (guess > low) & (guess < high)
+        if usable.all():
+            return guess
+        heaviest = self.select(self.weights.argmax(axis=0, keepdims=True))
+        fallback = heaviest._ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15)[..., None])[..., 0]
+        return np.where(usable, guess, fallback)
+
+    def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
+        if self.weights.min() >= 0:
+            chosen = rng.choice(len(self.weights), int(np.prod(shape)), p=self.weights)
+            return np.reshape(self.select(chosen)._rvs(chosen.shape, rng), shape)
+        from scipy.interpolate import PchipInterpolator
+
+        # A negative weight cannot be drawn, so invert the distribution function instead.
+        if self.discrete or np.prod(shape) < 200:
+            return self.ppf(rng.random(shape))
+        scores = np.linspace(-6, 6, 401)
+        inverse = PchipInterpolator(scores, self.ppf(special.ndtr(scores)))
+        return inverse(rng.standard_normal(shape).clip(-6, 6))
+
+
+def _within(
+    select: Callable[[Array | slice], Distribution], kept: Array, indices: Array | slice
+) -> Distribution:
+    return select(kept[indices])

@@ -1,0 +1,134 @@
+"""Distributions made from others: a SciPy family, or a monotone transform."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import special
+
+from powerprior.arrays import Array, Values
+from powerprior.distributions.base import Distribution
+
+
+@attrs.frozen(eq=False, repr=False, init=False)
+class ScipyDistribution(Distribution):
+    """A `scipy.stats` family at given parameters: `ScipyDistribution(stats.gamma, a, scale=s)`."""
+
+    family: Any
+    args: tuple[Values, ...]
+    keywords: Mapping[str, Values]
+
+    def __init__(self, family: Any, *args: Values, **keywords: Values) -> None:
+        self.__attrs_init__(family, args, keywords)
+
+    def _call(self, method: str, *points: Values) -> Values:
+        return getattr(self.family, method)(*points, *self.args, **self.keywords)
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return hasattr(self.family, "logpmf")
+
+    def support(self) -> tuple[float, float]:
+        low, high = self._call("support")
+        return float(np.min(low)), float(np.max(high))
+
+    def _logpdf(self, x: Values) -> Values:
+        return self._call("logpmf" if self.discrete else "logpdf", x)
+
+    def _cdf(self, x: Values) -> Values:
+        return self._call("cdf", x)
+
+    def _sf(self, x: Values) -> Values:
+        return self._call("sf", x)
+
+    def _ppf(self, q: Values) -> Values:
+        return self._call("ppf", q)
+
+    def _isf(self, q: Values) -> Values:
+        return self._call("isf", q)
+
+    def _mean(self) -> Values:
+        return self._call("mean")
+
+    def _var(self) -> Values:
+        return self._call("var")
+
+    def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
+        return self.family.rvs(*self.args, **self.keywords, size=shape, random_state=rng)
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Transformed(Distribution):
+    """The distribution of `forward(X)` for a continuous `base` and a monotone `forward`.
+
+    `log_slope(y)` is the log of the absolute derivative of `inverse` at y. Use named functions,
+    not lambdas, so that results pickle. The moments are integrated over the quantiles of `base`.
+    """
+
+    base: Distribution
+    forward: Callable[[Values], Values]
+    inverse: Callable[[Values], Values]
+    log_slope: Callable[[Values], Values]
+
+    @functools.cached_property
+    def _ends(self) -> Array:
+        with np.errstate(all="ignore"):
+            return np.array([np.ravel(self.forward(np.float64(x)))[0] for x in self.base.support()])
+
+    @property
+    def _increasing(self) -> bool:
+        return bool(self._ends[0] < self._ends[1])
+
+    def support(self) -> tuple[float, float]:
+        return float(self._ends.min()), float(self._ends.max())
+
+    def _logpdf(self, x: Values) -> Values:
+        logs = self.base.logpdf(self.inverse(x)) + self.log_slope(x)
+        return np.where(np.isnan(logs), -np.inf, logs)
+
+    def _cdf(self, x: Values) -> Values:
+        return (self.base.cdf if self._increasing else self.base.sf)(self.inverse(x))
+
+    def _sf(self, x: Values) -> Values:
+        return (self.base.sf if self._increasing else self.base.cdf)(self.inverse(x))
+
+    def _ppf(self, q: Values) -> Values:
+        return self.forward((self.base._ppf if self._increasing else self.base._isf)(q))
+
+    def _isf(self, q: Values) -> Values:
+        return self.forward((self.base._isf if self._increasing else self.base._ppf)(q))
+
+    def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
+        return self.forward(self.base._rvs(shape, rng))
+
+    @functools.cached_property
+    def _moments(self) -> tuple[Values, Values]:
+        # Tanh-sinh over the probability, with each half taken from its own tail.
+        steps = (np.arange(80) + 0.5).reshape(-1, *[1] * np.ndim(self.base._mean())) / 16
+        tails = special.expit(-np.pi * np.sinh(steps))
+        weights = np.pi / 16 * np.cosh(steps) * tails * (1 - tails)
+        values = np.stack([self._ppf(tails), self._isf(tails)])
+        # Where `base` rounds to its own end the transform is infinite. Stop short of there.
+        finite = np.isfinite(values)
+        outermost = finite & ~np.concatenate([finite[:, 1:], np.zeros_like(finite[:, :1])], axis=1)
+
+        def expectation(terms: Array) -> Values:
+            terms = np.where(finite, terms * weights, 0)
+            ends = np.where(outermost, terms, 0).sum(axis=1)
+            diverges = ~(np.abs(ends) <= 1e-9 * np.abs(terms).sum(axis=(0, 1)))
+            return terms.sum(axis=(0, 1)) + np.where(diverges, np.sign(ends) * np.inf, 0).sum(
+                axis=0
+            )
+
+        mean = expectation(values)
+        return mean, np.where(np.isfinite(mean), expectation((values - mean) ** 2), np.inf)
+
+    def _mean(self) -> Values:
+        return self._moments[0]
+
+    def _var(self) -> Values:
+        return self._moments[1]

@@ -1,0 +1,53 @@
+"""Every refusal that the package makes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class PowerPriorError(Exception):
+    """The base of every refusal."""
+
+
+class InputError(PowerPriorError, ValueError):
+    """The data or the options are not valid."""
+
+
+class UndefinedError(PowerPriorError):
+    """The quantity does not exist for this model, prior and data."""
+
+
+class ImproperError(UndefinedError, ValueError):
+    """The quantity needs a proper baseline prior."""
+
+
+class ToleranceError(PowerPriorError):
+    """The numerical error could not be brought within the tolerance."""
+
+
+class UnsupportedError(PowerPriorError):
+    """The model or rule lacks a capability that the call needs."""
+
+
+class PluginError(PowerPriorError):
+    """A plugin breaks its contract."""
+
+
+class UnknownNameError(InputError, KeyError):
+    """No model, field, parameter or study has this name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put it in quotes
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> UnknownNameError:
+    """The error for a name that is not among `valid`, with the nearest one that is."""
+    import difflib
+
+    names = {choice.lower(): choice for choice in valid}
+    typed = str(name).lower()
+    nearest = [choice for choice in names if len(typed) > 2 and typed in choice]
+    nearest = difflib.get_close_matches(typed, nearest or names, 1, 0 if nearest else 0.5)
+    hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
+    choices = ", ".join(names.values()) or "none"
+    return UnknownNameError(f"unknown {kind} {name!r}.{hint} Choices: {choices}.")

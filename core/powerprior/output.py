@@ -1,0 +1,50 @@
+"""JSON text, and files that are written whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from powerprior.errors import InputError
+from powerprior.version import __version__
+
+#: The version of the JSON layout. It rises when a key changes its meaning or goes away.
+LAYOUT_VERSION = 1
+
+
+def to_json(kind: str, content: Mapping[str, Any]) -> str:
+    """One JSON object at full precision. Infinity is the text "Infinity"; undefined is null."""
+    header = {"layout_version": LAYOUT_VERSION, "kind": kind, "powerprior_version": __version__}
+    return json.dumps(_plain(header | dict(content)), indent=2, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else json.dumps(value)
+    return value
+
+
+def write_whole(path: str | os.PathLike[str], text: str, encoding: str = "utf-8") -> None:
+    """Write `text` beside `path` and then move it there, so a failure leaves `path` as it was."""
+    target = Path(path)
+    draft = target.parent / f".{target.name}.{os.getpid()}.part"
+    try:
+        try:
+            draft.write_text(text, encoding=encoding, newline="")
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror}") from None

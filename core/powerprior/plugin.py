@@ -1,0 +1,47 @@
+"""Everything that a plugin imports. The built-in plugins use nothing else."""
+
+from powerprior import fields, special
+from powerprior.arrays import Array, Values
+from powerprior.conversion import Conversion
+from powerprior.discounts.interface import DiscountRule
+from powerprior.discounts.learning import Learning
+from powerprior.discounts.problem import Problem
+from powerprior.discounts.weighted import Weighted
+from powerprior.distributions.base import Distribution
+from powerprior.distributions.beta import Beta
+from powerprior.distributions.compound import Compound
+from powerprior.distributions.gamma import Gamma
+from powerprior.distributions.wrappers import ScipyDistribution, Transformed
+from powerprior.errors import InputError, UnsupportedError
+from powerprior.hookspecs import hookimpl
+from powerprior.likelihood import ConjugateLikelihood, Model, Parameters, Study
+from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
+
+__all__ = [
+    "Array",
+    "Beta",
+    "Compound",
+    "ConjugateLikelihood",
+    "Conversion",
+    "DiscountRule",
+    "Distribution",
+    "Gamma",
+    "InputError",
+    "Integral",
+    "Integrand",
+    "Learning",
+    "Model",
+    "Parameters",
+    "Problem",
+    "Quadrature",
+    "ScipyDistribution",
+    "Study",
+    "Transformed",
+    "UnsupportedError",
+    "Values",
+    "Weighted",
+    "fields",
+    "hookimpl",
+    "refine",
+    "special",
+]

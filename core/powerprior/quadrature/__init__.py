@@ -1,0 +1,1 @@
+"""Quadrature: the interface, and the rules that integrate over discounts."""

@@ -1,0 +1,48 @@
+"""The default rule for one discount."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+
+import attrs
+import numpy as np
+
+from powerprior.arrays import Array
+from powerprior.panels import MOST_PANELS
+from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
+from powerprior.quadrature.marginal import Discount
+from powerprior.quadrature.prior import FLOOR
+
+
+@attrs.frozen
+class Adaptive(Quadrature):
+    """Clenshaw-Curtis panels that split where the integrand needs them."""
+
+    name = "adaptive"
+    most_discounts = 1
+
+    def integrate(self, integrand: Integrand, tolerance: float, seed: int) -> Integral:
+        return refine(integrand, _ever_finer(integrand, tolerance), tolerance)
+
+
+def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[tuple[Integral, Integral]]:
+    (prior,), edges = integrand.priors, None
+    log_tilt = functools.partial(_one_column, integrand.log_value)
+    while edges is None or len(edges) < MOST_PANELS / 2:
+        discount = Discount.fit(prior, log_tilt, max(tolerance / 1000, 1e-14), edges)
+        panels, nodes = discount.panels, np.maximum(discount.nodes, FLOOR)
+        estimate = _integral(panels.log_total, nodes, panels.weights)
+        check = _integral(panels.log_total, nodes[:, ::2], panels.coarse_weights)
+        yield attrs.evolve(estimate, marginals=(discount,), error=discount.error), check
+        edges = panels.halved_edges
+
+
+def _integral(log_scale: float, nodes: Array, weights: Array) -> Integral:
+    total, kept = weights.sum(), weights > 0
+    return Integral(log_scale + math.log(total), nodes[kept][:, None], weights[kept] / total)
+
+
+def _one_column(log_value: Callable[[Array, Array], Array], a: Array, complement: Array) -> Array:
+    return log_value(a[:, None], complement[:, None])

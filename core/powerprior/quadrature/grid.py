@@ -1,0 +1,48 @@
+"""A fixed grid for one discount: a second opinion on the adaptive rule."""
+
+from __future__ import annotations
+
+import attrs
+import numpy as np
+
+from powerprior import fields
+from powerprior.arrays import Array, log_sum
+from powerprior.errors import InputError
+from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
+from powerprior.quadrature.prior import FLOOR, DiscountPrior
+from powerprior.quadrature.tabulated import Tabulated
+
+
+@attrs.frozen
+class Grid(Quadrature):
+    """The trapezoid rule on `points` equal steps of the prior's coordinate. It never adapts.
+
+    Its error is its distance from the grid with half as many points.
+    """
+
+    name = "grid"
+    most_discounts = 1
+
+    points: int = fields.count(8001)
+
+    def __attrs_post_init__(self) -> None:
+        if not 9 <= self.points <= 2_000_001:
+            raise InputError(f"points must be from 9 to 2,000,001, got {self.points}")
+
+    def integrate(self, integrand: Integrand, tolerance: float, seed: int) -> Integral:
+        (prior,) = integrand.priors
+        t = np.linspace(prior.edges[0], prior.edges[-1], self.points)
+        a = np.maximum(prior.discounts(t), FLOOR)[:, None]
+        logs = prior.log_density(t) + integrand.log_value(a, prior.complements(t)[:, None])
+        pair = _sum(prior, t, a, logs), _sum(prior, t[::2], a[::2], logs[::2])
+        return refine(integrand, [pair], tolerance)
+
+
+def _sum(prior: DiscountPrior, t: Array, a: Array, logs: Array) -> Integral:
+    weights = np.exp(logs - log_sum(logs))
+    # The trapezoid rule up to each point, with its first end correction.
+    cumulative = weights.cumsum() - weights / 2 - np.gradient(weights) / 12
+    mean = weights @ a[:, 0]
+    moments = float(mean), float(weights @ (a[:, 0] - mean) ** 2)
+    marginal = Tabulated(prior, t, np.maximum.accumulate(cumulative.clip(0, 1)), moments)
+    return Integral.from_log_weights(a, logs + np.log(t[1] - t[0]), (marginal,))

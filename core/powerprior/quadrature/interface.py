@@ -1,0 +1,133 @@
+"""The interface that a quadrature rule implements."""
+
+from __future__ import annotations
+
+import abc
+import math
+from collections.abc import Callable, Iterable
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from powerprior.arrays import EPSILON, Array, log_sum, read_only
+from powerprior.distributions.base import Distribution
+from powerprior.distributions.gaps import figure_gaps
+from powerprior.errors import InputError
+from powerprior.quadrature.prior import DiscountPrior
+
+#: No rule claims less: special functions and root finding are good to about this.
+LEAST_ERROR = 1e-12
+
+
+@attrs.frozen(eq=False)
+class Integral:
+    """A rule's answer: the integral, and the distribution that the normalized integrand defines."""
+
+    #: Log of the mean of the integrand under the priors.
+    log_value: float
+    #: The discounts at each node, with shape (nodes, discounts).
+    nodes: Array = attrs.field(converter=read_only)
+    #: The nodes' weights. They total 1.
+    weights: Array = attrs.field(converter=read_only)
+    #: Each discount's distribution. An approximation that only serves as a check may have none.
+    marginals: tuple[Distribution, ...] = ()
+    #: The estimated error, and whether it is within the tolerance that was asked for.
+    error: float = 0.0
+    converged: bool = True
+
+    @classmethod
+    def from_log_weights(
+        cls, nodes: Array, log_weights: Array, marginals: tuple[Distribution, ...] = ()
+    ) -> Integral:
+        """From nodes and the logs of their terms in the sum."""
+        log_value = float(log_sum(log_weights))
+        weights = np.exp(log_weights - log_value)
+        kept = weights > 0
+        return cls(log_value, nodes[kept], weights[kept] / weights.sum(), marginals)
+
+
+@attrs.frozen(eq=False)
+class Plane:
+    """An integrand that depends only on sum(a * weight) and sum(a * weight * place).
+
+    Places lie in [0, 1]. Both functions take the total weight and the weighted mean of the places.
+    """
+
+    weights: Array
+    places: Array
+    log_value: Callable[[Array, Array], Array]
+    #: Nodes that stand for those sums. They need not lie in [0, 1].
+    nodes: Callable[[Array, Array], Array]
+
+
+def _no_gaps(estimate: Integral, check: Integral) -> Array:
+    return np.zeros(0)
+
+
+@attrs.frozen(eq=False)
+class Integrand:
+    """A positive function of independent discounts, to be averaged over their priors."""
+
+    priors: tuple[DiscountPrior, ...]
+    #: Takes a and 1 - a, each with shape (nodes, discounts), and gives the log at each node.
+    log_value: Callable[[Array, Array], Array]
+    #: The differences between two answers in what the caller will compute from their nodes.
+    further_gaps: Callable[[Integral, Integral], Array] = _no_gaps
+    plane: Plane | None = None
+
+    def gaps(self, estimate: Integral, check: Integral) -> Array:
+        """The differences between two answers in every figure that will be reported."""
+        pairs = zip(estimate.marginals, check.marginals, strict=False)
+        return np.concatenate(
+            [
+                [check.log_value - estimate.log_value],
+                *(figure_gaps(first, second, in_sds=False) for first, second in pairs),
+                self.further_gaps(estimate, check),
+            ]
+        )
+
+
+class Quadrature(abc.ABC):
+    """A way to integrate over discounts."""
+
+    #: The name that users call the rule by.
+    name: ClassVar[str]
+    #: The error to aim for when the user gives no tolerance.
+    aim: ClassVar[float] = 1e-8
+    #: The most discounts that the rule integrates at once.
+    most_discounts: ClassVar[float] = math.inf
+
+    def check(self, integrand: Integrand) -> None:
+        """Refuse an integrand that the rule cannot take."""
+        if len(integrand.priors) > self.most_discounts:
+            raise InputError(
+                f"the quadrature rule {self.name!r} takes at most {self.most_discounts} learned "
+                f"discount(s), got {len(integrand.priors)}"
+            )
+
+    @abc.abstractmethod
+    def integrate(self, integrand: Integrand, tolerance: float, seed: int) -> Integral:
+        """Refine until the error is within `tolerance`, or return the best that can be had."""
+
+
+def refine(
+    integrand: Integrand, pairs: Iterable[tuple[Integral, Integral]], tolerance: float
+) -> Integral:
+    """The first estimate that agrees with its check, from ever finer (estimate, check) pairs."""
+
+    def judged(estimate: Integral, check: Integral) -> Integral:
+        gaps = np.abs(integrand.gaps(estimate, check))
+        rounding = EPSILON * abs(estimate.log_value)
+        error = float(np.max([gaps.max(), estimate.error, rounding, LEAST_ERROR]))
+        return attrs.evolve(estimate, error=error, converged=error <= tolerance)
+
+    result = None
+    for estimate, check in pairs:
+        # Quantiles are dear, so look at them only once the integral itself has settled.
+        rounding = 4 * EPSILON * abs(estimate.log_value)
+        settled = abs(estimate.log_value - check.log_value) <= max(tolerance, rounding)
+        result = judged(estimate, check) if settled else None
+        if result is not None and result.error <= max(tolerance, rounding, LEAST_ERROR):
+            break
+    return result or judged(estimate, check)

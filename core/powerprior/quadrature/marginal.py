@@ -1,0 +1,128 @@
+"""The distribution of one learned discount."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+from scipy import special
+
+from powerprior.arrays import Array, Values
+from powerprior.distributions.base import Distribution
+from powerprior.distributions.roots import continuous_quantiles
+from powerprior.panels import Panels
+from powerprior.quadrature.prior import FLOOR, DiscountPrior
+
+#: Takes a and 1 - a, and gives the log of the factor that turns the prior into the posterior.
+LogTilt = Callable[[Array, Array], Array]
+
+_BLOCK = 20_000
+
+
+def no_tilt(discounts: Array, complements: Array) -> Array:
+    return np.zeros(len(discounts))
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Discount(Distribution):
+    """A discount's prior times exp(log_tilt), normalized, and resolved by panels."""
+
+    prior: DiscountPrior
+    log_tilt: LogTilt
+    panels: Panels
+
+    @classmethod
+    def fit(
+        cls, prior: DiscountPrior, log_tilt: LogTilt, tolerance: float, edges: Array | None = None
+    ) -> Discount:
+        def log_density(t: Array) -> Array:
+            tilt = log_tilt(np.maximum(prior.discounts(t), FLOOR), prior.complements(t))
+            return np.asarray(prior.log_density(t) + tilt)
+
+        edges = prior.edges if edges is None else edges
+        return cls(prior, log_tilt, Panels.fit(log_density, edges, tolerance))
+
+    def support(self) -> tuple[float, float]:
+        return self.prior.range
+
+    @functools.cached_property
+    def nodes(self) -> Array:
+        return self.prior.discounts(self.panels.nodes)
+
+    @property
+    def error(self) -> float:
+        """The effect of the panels' own error on the median and the 95% interval."""
+        t = self.prior.coordinate(np.array(self.figures[2:]))
+        t = t[np.isfinite(t)]
+        stretch = self.prior.slope(t) / np.maximum(self.panels.evaluate(t)[1], 1e-300)
+        return min(self.panels.error * float(stretch.max(initial=1.0)), 1.0)
+
+    @functools.cached_property
+    def _moments(self) -> tuple[Values, Values]:
+        weights = self.panels.weights
+        mean = np.vdot(weights, self.nodes)
+        return mean, np.vdot(weights, (self.nodes - mean) ** 2)
+
+    def _mean(self) -> Values:
+        return self._moments[0]
+
+    def _var(self) -> Values:
+        return self._moments[1]
+
+    def _logpdf(self, x: Values) -> Values:
+        def log_density(a: Array) -> Array:
+            tilt = self.log_tilt(a.ravel(), 1 - a.ravel()).reshape(a.shape)
+            prior = self.prior.distribution.logpdf(a) - self.prior.log_mass
+            return np.asarray(prior + tilt - self.panels.log_total)
+
+        logs = log_density(np.maximum(x, FLOOR))
+        if (x == 0).any():
+            # The prior may be infinite where the evidence vanishes, so take the limit.
+            near, nearer = log_density(np.array([FLOOR * 1e30, FLOOR]))
+            limit = (
+                nearer if not abs(nearer - near) > 1e-6 else math.copysign(np.inf, nearer - near)
+            )
+            logs = np.where(x == 0, limit, logs)
+        return logs
+
+    def _cdf(self, x: Values) -> Values:
+        return _in_blocks(lambda x: self.panels.evaluate(self.prior.coordinate(x))[0], x)
+
+    def _tail_and_density(self, x: Array, upper: bool) -> tuple[Array, Array]:
+        t = self.prior.coordinate(x)
+        below, density = self.panels.evaluate(t)
+        return 1 - below if upper else below, density / self.prior.slope(t)
+
+    def _ppf(self, q: Values) -> Values:
+        def evaluate(t: Array) -> tuple[Array, Array]:
+            below, density = self.panels.evaluate(t)
+            return np.minimum(np.maximum(below, 0), 1), density
+
+        def invert(q: Array) -> Array:
+            start = np.interp(special.ndtri(q), scores, self.panels.nodes.ravel())
+            return continuous_quantiles(evaluate, q, start, (-np.inf, np.inf))
+
+        rising = np.maximum.accumulate(self.panels.cumulative.ravel())
+        scores = special.ndtri(np.minimum(np.maximum(rising, 1e-300), 1 - 1e-16))
+        return self.prior.discounts(_in_blocks(invert, q))
+
+    def _isf(self, q: Values) -> Values:
+        return self._ppf(1 - np.maximum(q, 1e-15))
+
+
+def prior_distribution(prior: DiscountPrior) -> Distribution:
+    """The prior as a distribution."""
+    if prior.is_plain_beta:
+        distribution: Distribution = prior.distribution
+        return distribution
+    return Discount.fit(prior, no_tilt, 1e-12)
+
+
+def _in_blocks(function: Callable[[Array], Array], x: Array) -> Array:
+    if x.size <= _BLOCK:
+        return function(x)
+    blocks = np.array_split(x.ravel(), x.size // _BLOCK + 1)
+    return np.concatenate([function(block) for block in blocks]).reshape(x.shape)

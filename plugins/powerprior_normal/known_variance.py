@@ -1,0 +1,134 @@
+"""An estimate with a known standard error, and a normal prior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from powerprior.plugin import (
+    ConjugateLikelihood,
+    Distribution,
+    InputError,
+    Parameters,
+    Study,
+    UnsupportedError,
+    Values,
+    fields,
+)
+from powerprior_normal.distributions import Gaussian
+
+
+def as_scale(name: str, value: Any) -> float:
+    """An SD or SE whose square, and its reciprocal, leave room for the smallest discounts."""
+    scale = fields.as_positive(name, value)
+    if not 1e-60 <= scale <= 1e60:
+        raise InputError(f"{name} must be from 1e-60 to 1e60, got {value}")
+    return scale
+
+
+@attrs.frozen(kw_only=True)
+class Estimate(Study):
+    estimate: float = fields.real()
+    se: float = fields.checked(as_scale)
+
+
+@attrs.frozen(kw_only=True)
+class NormalBaseline:
+    mean: float = fields.real(0.0)
+    sd: float = fields.positive(math.inf, infinite=True)
+
+
+class Location(NamedTuple):
+    """The mean is origin + offset, where the origin is the latest study's estimate."""
+
+    origin: Values
+    offset: Values
+    precision: Values
+
+    def gap(self, estimate: float) -> Values:
+        return (self.origin - estimate) + self.offset
+
+    def moved(self, estimate: float, added: Values) -> Location:
+        """After an estimate of precision `added`."""
+        precision = self.precision + added
+        kept = self.precision / np.where(precision > 0, precision, 1.0)
+        return Location(estimate, self.gap(estimate) * kept, precision)
+
+
+@attrs.frozen(kw_only=True)
+class Normal(ConjugateLikelihood[Estimate, Location]):
+    """An estimate that is normal around the true value, with a known standard error."""
+
+    name = "normal"
+    meaning = "true value"
+    study_type = Estimate
+    outcome_fields = ("estimate",)
+    observation_fields = ("outcome",)
+
+    baseline: NormalBaseline = fields.nested(NormalBaseline)
+    #: One patient's SD, which turns standard errors into numbers of patients.
+    sigma: float | None = fields.checked(as_scale, None)
+
+    def initial(self) -> Location:
+        return Location(self.baseline.mean, 0.0, max(self.baseline.sd, 1e-150) ** -2)
+
+    def update(self, hyper: Location, study: Estimate, weight: Values) -> Location:
+        return hyper.moved(study.estimate, weight / study.se**2)
+
+    def log_evidence(self, hyper: Location, study: Estimate, weight: Values) -> Values:
+        added = weight / study.se**2
+        kept = hyper.precision / (hyper.precision + added)
+        misfit = added * kept * hyper.gap(study.estimate) ** 2
+        return (np.log(kept) - misfit - weight * math.log(2 * math.pi * study.se**2)) / 2
+
+    def log_likelihood(self, study: Estimate, parameters: Parameters) -> Values:
+        return Gaussian(study.estimate, 0.0, study.se)._logpdf(parameters["theta"])
+
+    def is_proper(self, hyper: Location) -> Values:
+        return hyper.precision > 0
+
+    def marginal(self, hyper: Location, parameter: str) -> Distribution:
+        return Gaussian(hyper.origin, hyper.offset, hyper.precision**-0.5)
+
+    def observed(self, study: Estimate) -> float:
+        return study.estimate
+
+    def size(self, study: Estimate) -> float | None:
+        return None if self.sigma is None else (self.sigma / study.se) ** 2
+
+    def planned(self, size: float | None = None, **known: Any) -> Estimate:
+        size = known.pop("n", size)
+        if size is not None:
+            known["se"] = self._sigma() / math.sqrt(fields.as_positive("the size", size))
+        return super().planned(**known)
+
+    def from_observations(self, columns: Mapping[str, Any]) -> Estimate:
+        outcome = fields.column(columns, "outcome")
+        if len(outcome) < (2 if self.sigma is None else 1):
+            raise InputError(f"{len(outcome)} observation(s) are too few for a standard error")
+        sd = outcome.std(ddof=1) if self.sigma is None else self.sigma
+        return Estimate(estimate=outcome.mean(), se=sd / math.sqrt(len(outcome)))
+
+    def sampling(self, parameters: Parameters, planned: Estimate) -> Distribution:
+        return Gaussian(0.0, parameters["theta"], planned.se)
+
+    def predictive(self, hyper: Location, planned: Estimate) -> dict[str, Distribution]:
+        scale = np.sqrt(1 / hyper.precision + planned.se**2)
+        return {"estimate": Gaussian(hyper.origin, hyper.offset, scale)}
+
+    def fisher_information(self, theta: Values) -> Values:
+        return np.full(np.shape(theta), self._sigma() ** -2)
+
+    def additive_statistic(self, study: Estimate) -> tuple[float, float]:
+        return study.se**-2, study.estimate
+
+    def _sigma(self) -> float:
+        if self.sigma is None:
+            raise UnsupportedError(
+                "counting patients needs sigma, one patient's SD: pp.model('normal', sigma=...)"
+            )
+        return self.sigma

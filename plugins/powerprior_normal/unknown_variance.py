@@ -1,0 +1,165 @@
+"""A sample's mean and SD, with a normal-inverse-gamma prior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from powerprior.plugin import (
+    ConjugateLikelihood,
+    Distribution,
+    InputError,
+    Parameters,
+    Study,
+    Values,
+    fields,
+    special,
+)
+from powerprior_normal.distributions import Gaussian, InverseRootGamma, SampleSD, StudentT
+from powerprior_normal.known_variance import Location, as_scale
+
+
+@attrs.frozen(kw_only=True)
+class Sample(Study):
+    mean: float = fields.real()
+    sd: float = fields.non_negative()
+    n: int = fields.count()
+
+    def __attrs_post_init__(self) -> None:
+        if self.sd:
+            as_scale("sd", self.sd)
+            if self.n == 1:
+                raise InputError(f"sd must be 0 when n=1, got {self.sd}")
+
+    @property
+    def squares(self) -> float:
+        return (self.n - 1) * self.sd**2
+
+
+@attrs.frozen(kw_only=True)
+class NormalGammaBaseline:
+    mean: float = fields.real(0.0)
+    kappa: float = fields.non_negative(0.0)
+    shape: float = fields.real(0.0)
+    scale: float = fields.non_negative(0.0)
+
+
+class NormalGamma(NamedTuple):
+    origin: Values
+    offset: Values
+    kappa: Values
+    shape: Values
+    scale: Values
+
+    @property
+    def location(self) -> Location:
+        return Location(self.origin, self.offset, self.kappa)
+
+
+def log_variance_ratio(
+    shape: Values, scale: Values, half_n: Values, half_squares: Values
+) -> Values:
+    """The variance's part of a log evidence, when the data add these to its shape and scale."""
+    more = shape + half_n
+    gain = special.log_gamma_remainder(more) - special.log_gamma_remainder(shape)
+    shift = shape * (np.log1p(half_n / shape) - np.log1p(half_squares / scale))
+    return gain + shift + half_n * (np.log(more / (scale + half_squares) / (2 * np.pi)) - 1)
+
+
+@attrs.frozen(kw_only=True)
+class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
+    """Independent normal observations that share one mean and one unknown SD."""
+
+    name = "normal-unknown-variance"
+    meaning = "mean"
+    study_type = Sample
+    outcome_fields = ("mean", "sd")
+    size_field = "n"
+    observation_fields = ("outcome",)
+
+    baseline: NormalGammaBaseline = fields.nested(NormalGammaBaseline)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return "mean", "sd"
+
+    def initial(self) -> NormalGamma:
+        prior = self.baseline
+        return NormalGamma(prior.mean, 0.0, prior.kappa, prior.shape, prior.scale)
+
+    def update(self, hyper: NormalGamma, study: Sample, weight: Values) -> NormalGamma:
+        location, half_squares = self._step(hyper, study, weight)
+        return NormalGamma(
+            *location, hyper.shape + weight * study.n / 2, hyper.scale + half_squares
+        )
+
+    def _step(self, hyper: NormalGamma, study: Sample, weight: Values) -> tuple[Location, Values]:
+        before = hyper.location
+        after = before.moved(study.mean, weight * study.n)
+        between = study.n * before.gap(study.mean) * after.offset
+        return after, weight * (study.squares + between) / 2
+
+    def log_evidence(self, hyper: NormalGamma, study: Sample, weight: Values) -> Values:
+        location, half_squares = self._step(hyper, study, weight)
+        variance = log_variance_ratio(hyper.shape, hyper.scale, weight * study.n / 2, half_squares)
+        return np.log(hyper.kappa / location.precision) / 2 + variance
+
+    def log_likelihood(self, study: Sample, parameters: Parameters) -> Values:
+        mean, sd = parameters["mean"], parameters["sd"]
+        squares = study.squares + study.n * (study.mean - mean) ** 2
+        return -study.n * np.log(sd * math.sqrt(2 * math.pi)) - squares / (2 * sd * sd)
+
+    def is_proper(self, hyper: NormalGamma) -> Values:
+        return (hyper.kappa > 0) & (hyper.shape > 0) & (hyper.scale > 0)
+
+    def marginal(self, hyper: NormalGamma, parameter: str) -> Distribution:
+        if parameter == "sd":
+            return InverseRootGamma(hyper.shape, hyper.scale)
+        return self._student(hyper, 1 / hyper.kappa)
+
+    def _student(self, hyper: NormalGamma, factor: Values) -> Distribution:
+        scale = np.sqrt(hyper.scale / hyper.shape) * np.sqrt(factor)
+        return StudentT(hyper.origin, hyper.offset, scale, 2 * hyper.shape)
+
+    def observed(self, study: Sample) -> float:
+        return study.mean
+
+    def from_observations(self, columns: Mapping[str, Any]) -> Sample:
+        outcome = fields.column(columns, "outcome")
+        spread = len(outcome) > 1 and outcome.min() < outcome.max()
+        mean = outcome.mean() if spread else outcome[:1].sum()
+        return Sample(mean=mean, sd=outcome.std(ddof=1) if spread else 0, n=len(outcome))
+
+    def simulate(self, parameters: Parameters, planned: Sample, rng: np.random.Generator) -> Sample:
+        mean, sd, df = parameters["mean"], parameters["sd"], planned.n - 1
+        return attrs.evolve(
+            planned,
+            mean=rng.normal(mean, sd / math.sqrt(planned.n)),
+            sd=sd * math.sqrt(rng.chisquare(df) / df) if df else 0,
+        )
+
+    def predictive(self, hyper: NormalGamma, planned: Sample) -> dict[str, Distribution]:
+        if planned.n == 0:
+            raise InputError("n must be above 0 to predict a mean, got 0")
+        outcomes = {"mean": self._student(hyper, 1 / hyper.kappa + 1 / planned.n)}
+        if planned.n > 1:
+            outcomes["sd"] = SampleSD(planned.n - 1, hyper.shape, hyper.scale)
+        return outcomes
+
+    def draw(self, hyper: NormalGamma, rng: np.random.Generator) -> dict[str, Values]:
+        sd = self.marginal(hyper, "sd").rvs(random_state=rng)
+        return {"mean": self._mean_given(hyper, sd).rvs(random_state=rng), "sd": sd}
+
+    def log_joint(self, hyper: NormalGamma, parameters: Parameters) -> Values:
+        mean, sd = parameters["mean"], parameters["sd"]
+        return self.marginal(hyper, "sd").logpdf(sd) + self._mean_given(hyper, sd).logpdf(mean)
+
+    def _mean_given(self, hyper: NormalGamma, sd: Values) -> Distribution:
+        return Gaussian(hyper.origin, hyper.offset, sd / np.sqrt(hyper.kappa))
+
+    def counts(self, study: Sample) -> dict[str, float]:
+        return {"n": study.n}

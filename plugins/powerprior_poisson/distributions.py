@@ -1,0 +1,91 @@
+"""Poisson counts, at a known rate or a gamma one, accurate at any size."""
+
+from __future__ import annotations
+
+import attrs
+import numpy as np
+from scipy.special import betainc, betaincc
+
+from powerprior.plugin import Distribution, Gamma, Values, special
+
+
+def log_poisson(events: Values, expected: Values) -> Values:
+    return -special.log_factorial_remainder(events) - special.deviance(events, expected)
+
+
+def log_gamma_ratio(shape: Values, rate: Values, more_shape: Values, mean: Values) -> Values:
+    """log of Gamma(shape, rate)'s density over the updated one's, at the latter's `mean`."""
+    gain = special.log_gamma_remainder(more_shape) - special.log_gamma_remainder(shape)
+    return gain - special.deviance(shape, rate * mean)
+
+
+@attrs.frozen(eq=False, repr=False)
+class PoissonCounts(Distribution):
+    """A Poisson count."""
+
+    discrete = True
+
+    expected: Values
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def _logpdf(self, x: Values) -> Values:
+        return log_poisson(x, self.expected)
+
+    def _cdf(self, x: Values) -> Values:
+        return Gamma(x + 1, 1.0)._sf(self.expected)
+
+    def _sf(self, x: Values) -> Values:
+        return Gamma(x + 1, 1.0)._cdf(self.expected)
+
+    def _mean(self) -> Values:
+        return self.expected
+
+    def _var(self) -> Values:
+        return self.expected
+
+    def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
+        return rng.poisson(np.minimum(self.expected, 1e18), shape)
+
+
+@attrs.frozen(eq=False, repr=False)
+class GammaPoissonCounts(Distribution):
+    """The events in `exposure` when their rate is Gamma(shape, rate)."""
+
+    discrete = True
+
+    shape: Values
+    rate: Values
+    exposure: float
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def _logpdf(self, x: Values) -> Values:
+        mean = (self.shape + x) / (self.rate + self.exposure)
+        ratio = log_gamma_ratio(self.shape, self.rate, self.shape + x, mean)
+        return log_poisson(x, self.exposure * mean) + ratio
+
+    def _cdf(self, x: Values) -> Values:
+        return self._tail_of(x, upper=False)
+
+    def _sf(self, x: Values) -> Values:
+        return self._tail_of(x, upper=True)
+
+    def _tail_of(self, x: Values, *, upper: bool) -> Values:
+        # Pass whichever share is the smaller: the other has lost its digits.
+        total = self.rate + self.exposure
+        by_rate = (betaincc if upper else betainc)(self.shape, x + 1, self.rate / total)
+        by_exposure = (betainc if upper else betaincc)(x + 1, self.shape, self.exposure / total)
+        return np.where(self.rate < self.exposure, by_rate, by_exposure)
+
+    def _mean(self) -> Values:
+        return np.divide(self.shape * self.exposure, self.rate)
+
+    def _var(self) -> Values:
+        return self._mean() * (1 + self.exposure / self.rate)
+
+    def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
+        expected = rng.gamma(self.shape, self.exposure / self.rate, shape)
+        return PoissonCounts(expected)._rvs(shape, rng)

@@ -30,6 +30,18 @@ class Study:
     study: str | None = checked(_as_label, None)
 
 
+@attrs.frozen(kw_only=True)
+class Layout:
+    """One way in which a table can hold a model's data. Columns not named here are not data."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    #: The columns that hold labels. The others hold numbers.
+    text: tuple[str, ...] = ()
+    #: Whether a row is one observation, so that `study` gets a sequence for each column.
+    observations: bool = False
+
+
 StudyT = TypeVar("StudyT", bound=Study)
 HyperT = TypeVar("HyperT", bound=tuple[Any, ...])
 
@@ -59,6 +71,8 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
     size_unit: ClassVar[str] = "patients"
     #: The columns that `from_observations` takes. The first marks a mapping as raw observations.
     observation_fields: ClassVar[tuple[str, ...]] = ()
+    #: What the model takes for granted, as sentences for a report.
+    assumptions: ClassVar[tuple[str, ...]] = ()
 
     baseline: Any
 
@@ -106,6 +120,17 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
         studies that do not go together here.
         """
         return self
+
+    def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
+        """The ways to read a table with these column names. The first that it satisfies is used."""
+        own = [field for field in attrs.fields(self.study_type) if field.name != "study"]
+        summaries = Layout(
+            required=tuple(field.name for field in own if field.default is attrs.NOTHING),
+            optional=tuple(field.name for field in own if field.default is not attrs.NOTHING),
+        )
+        raw = self.observation_fields
+        observations = Layout(required=raw[:1], optional=raw[1:], observations=True)
+        return (summaries, observations) if raw else (summaries,)
 
     def size(self, study: StudyT) -> float | None:
         """The study's size in `size_unit`, if known. The core skips a study of size 0."""

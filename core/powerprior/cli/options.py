@@ -3,18 +3,72 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 from pathlib import Path
+from typing import Any
 
 import attrs
 
+from powerprior.errors import InputError
 from powerprior.plan import Plan
+
+_REPLACED = (
+    *("sheet", "decimal", "encoding"),
+    *("model", "discount", "parameter", "tolerance", "quadrature", "seed"),
+)
+_MERGED = "baseline", "constants", "columns"
+_SUCCESS = "scale", "above", "below", "probability"
 
 
 def add_plan_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", type=Path, help="a table of studies, or a TOML plan")
+    """Add an option for each key of a plan that all commands share."""
+    parser.add_argument("file", nargs="?", type=Path, help="a CSV, TSV or xlsx table, or a plan")
     parser.add_argument("--plan", type=Path, help="a TOML plan; options override it")
-    parser.add_argument("--model", help="the model's name; see 'powerprior models'")
-    parser.add_argument("--discount", help="a number, or a rule such as 'learned(1, 1)'")
+    setting: dict[str, Any] = {"action": "append", "type": _setting, "metavar": "NAME=VALUE"}
+
+    add = parser.add_argument_group("model and discount").add_argument
+    add("--model", metavar="NAME", help="see 'powerprior models'")
+    add("--baseline", **setting, help="a field of the baseline prior, such as alpha=0.5")
+    add("--constant", **setting, dest="constants", help="a constant of the model, such as sigma=8")
+    add(
+        "--discount",
+        metavar="RULE",
+        help="a number, a rule such as 'learned(2, 3, upper=0.8)' or shared, or a list with an "
+        "entry for each study, such as '[0.5, learned]' (default: learned)",
+    )
+
+    add = parser.add_argument_group("success rule").add_argument
+    add("--parameter", metavar="NAME", help="the parameter of interest (default: the first)")
+    add("--scale", metavar="NAME", help="compares two arms: difference, ratio or odds-ratio")
+    add("--above", type=float, metavar="X", help="the claim is that the value exceeds X")
+    add("--below", type=float, metavar="X", help="the claim is that the value is less than X")
+    add("--probability", type=float, metavar="P", help="the probability that the claim needs")
+
+    add = parser.add_argument_group("reading the table").add_argument
+    add(
+        "--column",
+        action="append",
+        type=_pair,
+        dest="columns",
+        metavar="YOURS=OURS",
+        help="what a column holds, such as Responders=events",
+    )
+    add(
+        "--label",
+        action="append",
+        type=_label,
+        dest="labels",
+        metavar="COLUMN:YOURS=OURS",
+        help="what a label means, such as arm:Placebo=control or outcome:Responder=1",
+    )
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--decimal", metavar="MARK", help="the decimal mark, '.' or ',', to settle such as 1,236")
+    add("--encoding", metavar="NAME", help="a text file's encoding (default: detected)")
+
+    add = parser.add_argument_group("numerics").add_argument
+    add("--tolerance", type=float, metavar="X", help="the largest numerical error to accept")
+    add("--quadrature", metavar="NAME", help="a quadrature rule, in place of the automatic choice")
+    add("--seed", type=int, metavar="N", help="seeds whatever is random or quasi-random")
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +77,60 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 def read_plan(arguments: argparse.Namespace) -> Plan:
     """The plan, if any, with the options laid over it."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
     file, path = arguments.file, arguments.plan
     if file and file.suffix.lower() == ".toml":
+        if path:
+            raise InputError(f"two plans were given, {file} and {path}")
         file, path = None, file
-    given = {"data": file and str(file), "model": arguments.model, "discount": arguments.discount}
     plan = Plan.read(path) if path else Plan()
-    return attrs.evolve(plan, **{key: value for key, value in given.items() if value is not None})
+
+    changes = {name: given[name] for name in _REPLACED if name in given}
+    changes |= {name: getattr(plan, name) | dict(given.get(name, ())) for name in _MERGED}
+    labels = dict(plan.labels)
+    for column, theirs, ours in given.get("labels", ()):
+        planned = labels.get(column, {})
+        labels[column] = planned | {theirs: ours} if isinstance(planned, dict) else planned
+    success = _success(plan.success, {name: given[name] for name in _SUCCESS if name in given})
+    data = str(file) if file else plan.data
+    return attrs.evolve(plan, data=data, labels=labels, success=success, **changes)
+
+
+def _success(planned: Any, given: dict[str, Any]) -> Any:
+    if not given:
+        return planned
+    if isinstance(planned, list):
+        raise InputError(f"the plan has several success rules, so --{min(given)} fits none of them")
+    # A bound on the command line replaces the plan's claim, on whichever side that was.
+    bounds = {"above", "below"}
+    dropped = bounds if bounds & given.keys() else set()
+    return {key: value for key, value in (planned or {}).items() if key not in dropped} | given
+
+
+def _pair(text: str) -> tuple[str, str]:
+    left, _, right = (part.strip() for part in text.rpartition("="))
+    if not (left and right):
+        raise argparse.ArgumentTypeError(f"expected two things joined by '=', got {text!r}")
+    return left, right
+
+
+def _label(text: str) -> tuple[str, str, str]:
+    left, ours = _pair(text)
+    column, colon, theirs = left.partition(":")
+    if not colon:
+        raise argparse.ArgumentTypeError(
+            f"name the column, as in arm:Placebo=control, got {text!r}"
+        )
+    return column.strip(), theirs, ours
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """A name and its value, which is a number, a TOML value such as [1, 2], or else text."""
+    import tomllib
+
+    name, value = _pair(text)
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        return name, tomllib.loads(f"value = {value}")["value"]
+    with contextlib.suppress(ValueError):
+        return name, float(value)
+    return name, value

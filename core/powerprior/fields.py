@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -73,14 +73,82 @@ def as_probability(name: str, value: Any) -> float:
     return number
 
 
-def checked(check: Callable[[str, Any], Any], default: Any = attrs.NOTHING) -> Any:
-    """A field whose value goes through `check(name, value)`. A default of None is optional."""
+def as_switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, got {value!r}")
+    return bool(value)
+
+
+def as_label(name: str, value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
+        raise InputError(f"{name} must be a name or a whole number, got {value!r}")
+    return str(value)
+
+
+def as_names(name: str, value: Any) -> tuple[str, ...]:
+    """Distinct names for a model's parameters."""
+    names = tuple(as_label(f"each of {name}", entry) for entry in as_entries(name, value))
+    seen: set[str] = set()
+    for entry in names:
+        if entry in ("", "theta", "discount"):
+            raise InputError(f"{entry!r} cannot be a name in {name}")
+        if entry in seen:
+            raise InputError(f"{entry!r} appears twice in {name}")
+        seen.add(entry)
+    return names
+
+
+def as_entries(name: str, value: Any) -> list[Any]:
+    """The entries of a list, an array or a series."""
+    if not _has_entries(value) or isinstance(value, set | frozenset):
+        raise InputError(f"{name} must be a list, got {value!r}")
+    return list(value)
+
+
+def _has_entries(value: Any) -> bool:
+    is_text = isinstance(value, str | bytes)
+    return isinstance(value, Iterable) and not is_text and getattr(value, "ndim", 1) > 0
+
+
+def each(check: Callable[[str, Any], Any], default: Any = attrs.NOTHING) -> Any:
+    """A field for one value, a list (kept as a tuple) or a mapping by name (kept as a dict)."""
+
+    def convert(name: str, value: Any) -> Any:
+        if hasattr(value, "keys"):
+            pairs = zip(as_names(name, value.keys()), dict(value).values(), strict=True)
+            return {key: check(f"{name} of {key!r}", entry) for key, entry in pairs}
+        if not _has_entries(value):
+            return check(name, value)
+        entries = enumerate(as_entries(name, value), 1)
+        return tuple(check(f"entry {place} of {name}", entry) for place, entry in entries)
+
+    return checked(convert, default, hash=False)
+
+
+def in_order(name: str, value: Any, names: Sequence[str], missing: float | None = None) -> Array:
+    """The value of an `each` field for each of `names`. `missing` fills the gaps of a mapping."""
+    if isinstance(value, dict):
+        for key in value.keys() - set(names):
+            raise unknown(f"name in {name}", key, names)
+        value = [value.get(key, missing) for key in names]
+        if None in value:
+            raise InputError(f"{name} has no value for {names[value.index(None)]!r}")
+    if np.shape(value) not in ((), (len(names),)):
+        raise InputError(f"{name} has {len(value)} entries for the {len(names)} of {list(names)}")
+    return np.full(len(names), value, float)
+
+
+def checked(check: Callable[[str, Any], Any], default: Any = attrs.NOTHING, **options: Any) -> Any:
+    """A field whose value goes through `check(name, value)`. A default of None is optional.
+
+    The `options` are those of `attrs.field`.
+    """
 
     def convert(value: Any, field: attrs.Attribute[Any]) -> Any:
         return None if value is None and default is None else check(field.name, value)
 
     converter: Any = attrs.Converter(convert, takes_field=True)
-    return attrs.field(default=default, converter=converter)
+    return attrs.field(default=default, converter=converter, **options)
 
 
 def real(default: Any = attrs.NOTHING) -> Any:
@@ -119,7 +187,7 @@ def build(cls: type[T], values: Any, kind: str = "field") -> T:
         raise InputError(f"expected a mapping with {', '.join(fields)}, got {values!r}")
     for key in values:
         if key not in fields:
-            raise unknown(kind, key, fields)
+            raise unknown(kind, key, (name for name in fields if not name.startswith("_")))
     for name, field in fields.items():
         if field.default is attrs.NOTHING and name not in values:
             raise InputError(f"the {kind} {name!r} is missing")
@@ -135,6 +203,8 @@ def column(
     """
     if name not in columns:
         raise InputError(f"the field {name!r} is missing")
+    if np.ma.is_masked(columns[name]):
+        raise InputError(f"{name} has masked values; leave those observations out")
     try:
         values = np.asarray(columns[name])
     except ValueError:

@@ -4,30 +4,25 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import attrs
 import numpy as np
 
 from powerprior.arrays import Values
 from powerprior.distributions.base import Distribution
-from powerprior.errors import InputError, UnsupportedError, unknown
-from powerprior.fields import build, checked
+from powerprior.errors import UnsupportedError, unknown
+from powerprior.example import Example
+from powerprior.fields import as_label, build, checked
 
 Parameters = Mapping[str, Values]
-
-
-def _as_label(name: str, value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
-        raise InputError(f"{name} must be a name or a whole number, got {value!r}")
-    return str(value)
 
 
 @attrs.frozen(kw_only=True)
 class Study:
     """One study's data. A plugin subclasses it and adds validated fields."""
 
-    study: str | None = checked(_as_label, None)
+    study: str | None = checked(as_label, None)
 
 
 @attrs.frozen(kw_only=True)
@@ -71,6 +66,8 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
     size_unit: ClassVar[str] = "patients"
     #: The columns that `from_observations` takes. The first marks a mapping as raw observations.
     observation_fields: ClassVar[tuple[str, ...]] = ()
+    #: What `log_likelihood` is the probability or density of. The two differ by a constant.
+    likelihood_of: ClassVar[Literal["summary", "observations"]] = "summary"
     #: What the model takes for granted, as sentences for a report.
     assumptions: ClassVar[tuple[str, ...]] = ()
 
@@ -203,13 +200,21 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
         """
         raise self._lacks("additive_statistic")
 
+    @classmethod
+    def examples(cls) -> Sequence[Example]:
+        """Data for the conformance suite, `powerprior check`."""
+        return ()
+
     # Derived
 
     @property
     def constants(self) -> dict[str, Any]:
-        """The constants that are set."""
-        values = attrs.asdict(self, recurse=False).items()
-        return {name: value for name, value in values if name != "baseline" and value is not None}
+        """The constants that are set. A field named `_like_this` is the model's own business."""
+        return {
+            name: value
+            for name, value in attrs.asdict(self, recurse=False).items()
+            if name != "baseline" and not name.startswith("_") and value is not None
+        }
 
     def supports(self, capability: str) -> bool:
         """Whether the model has the optional method named `capability`."""
@@ -236,7 +241,7 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
     def parameter(self, name: str | None) -> str:
         """The parameter that `name` means. None and "theta" mean the first."""
         names = self.parameters
-        if name in names:
+        if name is not None and str(name) in names:
             return str(name)
         if name in (None, "theta"):
             return names[0]

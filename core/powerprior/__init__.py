@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 # A first fit does not wait for the modules behind these names.
 _LAZY = {
     "Design": "design",
+    "EmpiricalBayes": "discounts.empirical_bayes",
     "Grid": "quadrature.grid",
+    "Ordered": "discounts.ordered",
+    "Robust": "discounts.shared",
+    "Shared": "discounts.shared",
     "Success": "success",
     "Trial": "trial",
     "bayes_factor": "bayes_factors",

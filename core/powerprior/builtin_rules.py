@@ -12,12 +12,17 @@ def powerprior_quadratures() -> list[type[Quadrature]]:
     from powerprior.quadrature.adaptive import Adaptive
     from powerprior.quadrature.grid import Grid
     from powerprior.quadrature.product import Product
+    from powerprior.quadrature.quasi_monte_carlo import QuasiMonteCarlo
+    from powerprior.quadrature.table import Table
 
-    return [Adaptive, Grid, Product]
+    return [Adaptive, Grid, Product, Table, QuasiMonteCarlo]
 
 
 @hookimpl
 def powerprior_discount_rules() -> list[type[DiscountRule]]:
+    from powerprior.discounts.empirical_bayes import EmpiricalBayes
     from powerprior.discounts.independent import Fixed, Learned, Unnormalized
+    from powerprior.discounts.ordered import Ordered
+    from powerprior.discounts.shared import Robust, Shared
 
-    return [Fixed, Learned, Unnormalized]
+    return [Fixed, Learned, Shared, Ordered, EmpiricalBayes, Robust, Unnormalized]

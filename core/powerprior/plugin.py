@@ -13,8 +13,9 @@ from powerprior.distributions.compound import Compound
 from powerprior.distributions.gamma import Gamma
 from powerprior.distributions.wrappers import ScipyDistribution, Transformed
 from powerprior.errors import InputError, UnsupportedError
+from powerprior.example import Example
 from powerprior.hookspecs import hookimpl
-from powerprior.likelihood import ConjugateLikelihood, Model, Parameters, Study
+from powerprior.likelihood import ConjugateLikelihood, Layout, Model, Parameters, Study
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
 
 __all__ = [
@@ -25,10 +26,12 @@ __all__ = [
     "Conversion",
     "DiscountRule",
     "Distribution",
+    "Example",
     "Gamma",
     "InputError",
     "Integral",
     "Integrand",
+    "Layout",
     "Learning",
     "Model",
     "Parameters",

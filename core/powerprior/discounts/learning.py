@@ -11,13 +11,14 @@ import numpy as np
 from powerprior import hyper as hypers
 from powerprior.arrays import Array
 from powerprior.discounts.problem import Problem
+from powerprior.discounts.sums import Sums
 from powerprior.discounts.weighted import Limits, Weighted
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.gaps import figure_gaps
 from powerprior.errors import ToleranceError
 from powerprior.quadrature.choice import default_rules
-from powerprior.quadrature.interface import Integral, Integrand, Plane
+from powerprior.quadrature.interface import Integral, Integrand
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
 
 #: With no tolerance given, a rule aims at its own, and a result worse than this is refused.
@@ -56,8 +57,27 @@ class Learning:
         logs = self.problem.log_marginal(discounts)
         return logs if self.normalized else logs + self.problem.log_normalizer(discounts)
 
-    def plane(self) -> Plane | None:
-        return None
+    @functools.cached_property
+    def sums(self) -> Sums | None:
+        """The evidence as a function of two sums, where the model and the map allow it."""
+        own = self.sources[self.sources >= 0]
+        if not (self.normalized and len(own) == len(self.priors) > 1):
+            return None
+        return Sums.of(self.problem, np.flatnonzero(self.sources >= 0), self.fixed)
+
+    @functools.cached_property
+    def sizes(self) -> Array:
+        """How much data each variable weighs."""
+        sizes = map(self.problem.model.size, self.problem.historical)
+        known = np.array([1.0 if size is None else size for size in sizes])
+        learned = self.sources >= 0
+        return np.bincount(self.sources[learned], known[learned], len(self.priors))
+
+    @property
+    def integrand(self) -> Integrand:
+        plane = self.sums.plane if self.sums else None
+        sizes = plane.weights if plane else self.sizes + (self.sizes == 0)
+        return Integrand(self.priors, self.log_value, plane=plane, sizes=sizes)
 
     def further_gaps(self, estimate: Integral, check: Integral) -> list[Array]:
         """The gaps in what a subclass reports besides the parameters and the variables."""
@@ -103,8 +123,7 @@ class Learning:
             parts = [figure_gaps(*pair, in_sds=True) for pair in pairs]
             return np.concatenate(parts + self.further_gaps(estimate, check))
 
-        plane = self.plane() if len(self.priors) > 1 else None
-        name, integral = self._integrate(Integrand(self.priors, self.log_value, gaps, plane))
+        name, integral = self.integrate(attrs.evolve(self.integrand, further_gaps=gaps))
         proper = np.all(model.is_proper(problem.prior_at(self.discounts(self._ends[:1]))))
         return attrs.evolve(
             weigh(integral),
@@ -115,7 +134,8 @@ class Learning:
             dimension=len(self.priors),
         )
 
-    def _integrate(self, integrand: Integrand) -> tuple[str, Integral]:
+    def integrate(self, integrand: Integrand) -> tuple[str, Integral]:
+        """The first rule to meet the tolerance, and its answer."""
         settings = self.problem.settings
         allowed, errors = settings.tolerance or DEFAULT_TOLERANCE, []
         for rule in [settings.quadrature] if settings.quadrature else default_rules(integrand):
@@ -132,9 +152,11 @@ class Learning:
     def _draw(
         self, marginals: tuple[Distribution, ...], size: int, rng: np.random.Generator
     ) -> Array:
+        if len(self.priors) == 1:
+            return self.discounts(np.maximum(marginals[0].rvs(size, rng), FLOOR)[:, None])
         from powerprior.quadrature.draws import draw_discounts
 
-        return self.discounts(draw_discounts(self.priors, self.log_value, marginals, size, rng))
+        return self.discounts(draw_discounts(self.integrand, size, rng))
 
     def _limits(self) -> dict[str, Limits]:
         """The moments that diverge as the discounts go to 0, where a finite sum cannot see it."""
@@ -154,13 +176,7 @@ class Learning:
         """The power p for which the weight of discounts below x falls like x ** p."""
         near, nearer = self.log_value(self._ends[1:], 1 - self._ends[1:])
         shapes = np.array([prior.end_shapes[0] for prior in self.priors])
-        return float(shapes[self._informative].sum() + (near - nearer) / _LOG_STEP)
-
-    @property
-    def _informative(self) -> Array:
-        """Which variables weigh any data."""
-        sizes = np.array([self.problem.model.size(study) != 0 for study in self.problem.historical])
-        return np.isin(np.arange(len(self.priors)), self.sources[sizes])
+        return float(shapes[self.sizes > 0].sum() + (near - nearer) / _LOG_STEP)
 
     @staticmethod
     def _divergence(parts: Distribution, decay: float) -> Limits:

@@ -33,6 +33,11 @@ class Figures(NamedTuple):
         """The unit of a numerical error: the SD, or a quarter of the interval if that diverges."""
         return max(self.sd if math.isfinite(self.sd) else (self.upper - self.lower) / 4, 1e-150)
 
+    def distance(self, other: Figures) -> float:
+        """The largest difference in a finite figure, beyond the rounding of that figure."""
+        pairs = [(x, y) for x, y in zip(self, other, strict=True) if math.isfinite(x)]
+        return max(0.0, *(abs(x - y) - 16 * math.ulp(x) for x, y in pairs))
+
 
 class Distribution(abc.ABC):
     """A distribution with SciPy's method names. Its parameters and arguments broadcast.

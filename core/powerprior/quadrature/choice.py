@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from powerprior.quadrature.adaptive import Adaptive
-from powerprior.quadrature.grid import Grid
 from powerprior.quadrature.interface import Integrand, Quadrature
 
 
@@ -12,10 +11,15 @@ def default_rules(integrand: Integrand) -> list[Quadrature]:
     if len(integrand.priors) == 1:
         return [Adaptive()]
     from powerprior.quadrature.product import Product
+    from powerprior.quadrature.quasi_monte_carlo import QuasiMonteCarlo
+    from powerprior.quadrature.table import Table
 
-    return [Product()]
+    if len(integrand.priors) <= Product.most_discounts:
+        return [Product(), QuasiMonteCarlo()]
+    return [Table(), QuasiMonteCarlo()] if integrand.plane else [QuasiMonteCarlo()]
 
 
-def second_opinion(used: str, discounts: int) -> Quadrature | None:
-    """A rule that works differently from the one `used`. None leaves it to the default choice."""
-    return Grid() if used != Grid.name else None
+def second_opinion(used: str, discounts: int) -> str | None:
+    """The name of a rule that works differently from the one `used`. None is the default rule."""
+    other = "grid" if discounts == 1 else "quasi-monte-carlo"
+    return None if used == other else other

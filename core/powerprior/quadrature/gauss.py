@@ -15,26 +15,37 @@ from powerprior.quadrature.prior import FLOOR
 ROOT = 4
 
 
-def gauss_rule(points: Array, weights: Array, size: int) -> tuple[Array, Array]:
-    """At most `size` nodes and weights that have the measure's first 2 * size moments."""
-    total = weights.sum()
-    mean = points @ weights / total
-    centred = points - mean
-    basis = np.empty((size, len(points)))
-    basis[0] = np.sqrt(weights / total)
-    least = 1e-13 * abs(mean)
-    for row in range(1, size):
-        known = basis[:row]
-        vector = centred * known[-1]
-        vector -= (known @ vector) @ known
-        vector -= (known @ vector) @ known  # once is not enough in floating point
-        length = math.sqrt(vector @ vector)
-        if length <= least:
-            basis = known
+def lagrange_rule(points: Array, masses: Array, size: int) -> tuple[Array, Array]:
+    """At most `size` Gauss nodes for the absolute `masses` at `points`, and weights for each row.
+
+    Both arguments have shape (rows, m). A row's weights have the first `size` moments of that row,
+    and for positive masses their sum over the rows has the first 2 * size moments of the whole.
+    """
+    total = np.abs(masses).sum()
+    vector = np.sqrt(np.abs(masses) / total)
+    signed = np.copysign(vector, masses) * total
+    mean = np.vdot(vector, vector * points)
+    centred, before, length = points - mean, 0.0, 0.0
+    jacobi, moments = np.zeros((size, size)), np.empty((size, len(points)))
+    for row in range(size):
+        moments[row] = np.vecdot(vector, signed)
+        following = centred * vector - length * before
+        jacobi[row, row] = diagonal = np.vdot(following, vector)
+        following -= diagonal * vector
+        length = math.sqrt(np.vdot(following, following))
+        if row + 1 == size or length <= 1e-9 * jacobi[1, 0] + 1e-14 * abs(mean):
             break
-        basis[row] = vector / length
-    nodes, vectors = np.linalg.eigh((basis * centred) @ basis.T)
-    return nodes + mean, total * vectors[0] ** 2
+        jacobi[row + 1, row] = length
+        vector, before = following / length, vector
+    nodes, vectors = np.linalg.eigh(jacobi[: row + 1, : row + 1])
+    nodes = np.minimum(np.maximum(nodes + mean, points.min()), points.max())
+    return nodes, moments[: row + 1].T @ (vectors * vectors[0])
+
+
+def gauss_rule(points: Array, weights: Array, size: int) -> tuple[Array, Array]:
+    """Nodes and weights that have the first 2 * size moments of a positive measure."""
+    nodes, by_row = lagrange_rule(points[None], weights[None], size)
+    return nodes, by_row[0]
 
 
 def discount_rule(discount: Discount, size: int) -> tuple[Array, Array]:

@@ -43,7 +43,7 @@ class Integral:
         """From nodes and the logs of their terms in the sum."""
         log_value = float(log_sum(log_weights))
         weights = np.exp(log_weights - log_value)
-        kept = weights > 0
+        kept = slice(None) if weights.all() else weights > 0
         return cls(log_value, nodes[kept], weights[kept] / weights.sum(), marginals)
 
 
@@ -75,6 +75,8 @@ class Integrand:
     #: The differences between two answers in what the caller will compute from their nodes.
     further_gaps: Callable[[Integral, Integral], Array] = _no_gaps
     plane: Plane | None = None
+    #: How much data each discount weighs, in any unit: a hint at where the posterior may sit.
+    sizes: Array | None = None
 
     def gaps(self, estimate: Integral, check: Integral) -> Array:
         """The differences between two answers in every figure that will be reported."""

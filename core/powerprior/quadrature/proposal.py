@@ -1,74 +1,165 @@
-"""A cheap, exactly invertible stand-in for a discount's distribution."""
+"""An importance sampler for many discounts, adapted to the integrand.
+
+The proposal is a mixture whose components are the prior times exp(-rates @ a). Conflict acts
+mostly through the history's total weight, so rates proportional to the studies' sizes, on a ladder
+of scales, reach every place where the posterior can sit. Expectation-maximization does the rest.
+"""
 
 from __future__ import annotations
+
+import functools
+import math
 
 import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.arrays import Array
-from powerprior.distributions.base import Distribution
+from powerprior.arrays import Array, log_sum
+from powerprior.quadrature.interface import Integrand
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
 
-_SCORES = np.linspace(-3.5, 3.5, 29)
+_KNOTS = 700
+_RUNG = 5.0  # the ratio between scales on the ladder
+_PILOT = 4096
+_ROUNDS = 12
+_DEFENCE = 0.05  # the share of points that stay on the ladder
+
+
+@attrs.frozen(eq=False, slots=False)
+class _Axis:
+    """One discount's prior on knots, between which a component's log density is straight."""
+
+    prior: DiscountPrior
+
+    @functools.cached_property
+    def table(self) -> tuple[Array, Array, Array]:
+        panels = self.prior.panels.nodes
+        knots = np.union1d(panels, np.linspace(panels[0, 0], panels[-1, -1], _KNOTS))
+        return knots, self.prior.discounts(knots), np.maximum(self.prior.log_density(knots), -1e12)
+
+    def tilted(self, rates: Array) -> tuple[Array, Array, Array]:
+        """For each rate: the log density at the knots, the mass between them, and log E[tilt]."""
+        knots, a, log_prior = self.table
+        logs = log_prior - rates[:, None] * a
+        peak = logs.max(axis=1, keepdims=True)
+        logs = np.maximum(logs - peak, -600)
+        higher = np.exp(np.maximum(logs[:, 1:], logs[:, :-1]))
+        masses = np.diff(knots) * higher * special.exprel(-np.abs(np.diff(logs)))
+        total = masses.sum(axis=1, keepdims=True)
+        return logs - np.log(total), masses / total, (peak + np.log(total))[:, 0]
+
+    @functools.cached_property
+    def _rate_by_mean(self) -> tuple[Array, Array]:
+        rates = np.sinh(np.linspace(45, -12, 200))
+        a = self.table[1]
+        means = self.tilted(rates)[1] @ ((a[1:] + a[:-1]) / 2)
+        return np.log(np.maximum.accumulate(means) + 1e-300), np.arcsinh(rates)
+
+    def rates_for(self, means: Array) -> Array:
+        return np.asarray(np.sinh(np.interp(np.log(means + 1e-300), *self._rate_by_mean)))
+
+    def sample(self, rates: Array, component: Array, uniforms: Array) -> tuple[Array, Array, Array]:
+        """Coordinates, the log of prior over component there, and each component's log E[tilt]."""
+        knots = self.table[0]
+        logs, masses, log_totals = self.tilted(rates)
+        above = masses.cumsum(axis=1)
+        cell = np.empty(len(uniforms), int)
+        bounds = component.searchsorted(np.arange(len(rates) + 1))
+        for row, (start, stop) in enumerate(zip(bounds[:-1], bounds[1:], strict=True)):  # noqa: RUF007
+            cell[start:stop] = above[row, :-1].searchsorted(uniforms[start:stop])
+        at = component, cell
+        share = 1 - (above[at] - uniforms) / masses[at]
+        rise = np.diff(logs)[at]
+        rise[np.abs(rise) < 1e-12] = 1e-12
+        place = np.minimum(np.log1p(share.clip(0, 1 - 1e-16) * np.expm1(rise)) / rise, 1)
+        t = knots[cell] + place * np.diff(knots)[cell]
+        return t, self.prior.log_density(t) - logs[at] - place * rise, log_totals
+
+
+@attrs.frozen(eq=False)
+class Sample:
+    """Points, one to a row, whose weights sum to an unbiased estimate of the integral."""
+
+    nodes: Array
+    log_weights: Array
+    #: The log probability of each component at each point.
+    log_shares: Array
 
 
 @attrs.frozen(eq=False)
 class Proposal:
-    """A density of the prior's coordinate whose log is straight between knots.
+    """A mixture with one row of `rates` and one of `shares` for each component."""
 
-    It is continuous, so importance weights are too, which quasi-random points need.
-    """
-
-    prior: DiscountPrior
-    knots: Array
-    log_density: Array
-    cumulative: Array
+    integrand: Integrand
+    axes: tuple[_Axis, ...]
+    rates: Array
+    shares: Array
 
     @classmethod
-    def through(cls, prior: DiscountPrior, knots: Array, log_density: Array) -> Proposal:
-        log_density = np.maximum(log_density - log_density.max(), -600)
-        higher = np.maximum(log_density[1:], log_density[:-1])
-        masses = np.diff(knots) * np.exp(higher) * special.exprel(-np.abs(np.diff(log_density)))
-        cumulative = np.append(0, masses.cumsum())
-        return cls(prior, knots, log_density - np.log(cumulative[-1]), cumulative / cumulative[-1])
+    def adapted(cls, integrand: Integrand, rng: np.random.Generator) -> Proposal:
+        axes = {prior: _Axis(prior) for prior in integrand.priors}
+        sizes = np.ones(len(integrand.priors)) if integrand.sizes is None else integrand.sizes
+        sizes = sizes / sizes.max()
+        rungs = math.ceil(math.log(1e9 / max(sizes.min(), 1e-6)) / math.log(_RUNG))
+        ladder = np.append(0, _RUNG ** np.arange(rungs))[:, None] * sizes
+        even = np.full(len(ladder), 1 / len(ladder))
+        proposal = cls(integrand, tuple(axes[prior] for prior in integrand.priors), ladder, even)
+        best = 0.0
+        for _ in range(_ROUNDS):
+            counts = np.ceil(proposal.shares * _PILOT).astype(int)
+            sample = proposal.sample(counts, rng.random((counts.sum(), len(sizes))))
+            effective = _effective(sample.log_weights)
+            proposal = proposal._improved(sample, ladder)
+            if effective > _PILOT * 0.9 or _PILOT / 20 < effective < best * 1.1:
+                break
+            best = max(best, effective)
+        return proposal
 
-    @classmethod
-    def like(cls, prior: DiscountPrior, marginal: Distribution, prior_share: float) -> Proposal:
-        """Close to `marginal`, mixed with the prior so that it reaches wherever that does."""
-        knots = np.unique(prior.panels.nodes)
-        points = prior.coordinate(marginal.ppf(special.ndtr(_SCORES)))
-        points = np.unique(points[(points > knots[0]) & (points < knots[-1])])
-        if len(points) < 3:
-            return cls.through(prior, knots, prior.log_density(knots))
-        # The tilt is smooth even where the prior is not, so that is what to interpolate.
-        masses = np.maximum(np.diff(marginal.cdf(prior.discounts(points))), 1e-300)
-        middles = (points[1:] + points[:-1]) / 2
-        log_tilt = np.log(masses / np.diff(points)) - np.maximum(prior.log_density(middles), -1e9)
-        knots = np.union1d(knots, middles)
-        log_prior = prior.log_density(knots)
-        own = np.interp(knots, middles, log_tilt) + log_prior
-        # Past the outer quantiles the tilt is unknown. Never let the density grow there.
-        edge = np.interp(knots, middles, np.log(masses / np.diff(points)))
-        beyond = np.maximum(middles[0] - knots, 0) + np.maximum(knots - middles[-1], 0)
-        own = np.where(beyond > 0, np.minimum(own, edge - beyond / np.ptp(points) * 7), own)
-        return cls.through(prior, knots, np.logaddexp(own, log_prior + np.log(prior_share)))
+    def sample(self, counts: Array, uniforms: Array) -> Sample:
+        """Map the rows of `uniforms` through the components, `counts` of them through each."""
+        component = np.repeat(np.arange(len(counts)), counts)
+        a, complements = np.empty((2, len(self.axes), len(component)))
+        log_weights, log_totals = -np.log(counts[component]), np.zeros(len(counts))
+        for row, axis in enumerate(self.axes):
+            t, log_ratio, log_total = axis.sample(self.rates[:, row], component, uniforms[:, row])
+            a[row], complements[row] = axis.prior.discounts(t), axis.prior.complements(t)
+            log_weights, log_totals = log_weights + log_ratio, log_totals + log_total
+        nodes = np.maximum(a, FLOOR).T
+        # Each component answers for its share of the integrand. The shares total 1 everywhere,
+        # so the estimate has no bias even though they use the components' ideal densities.
+        log_shares = np.log(counts) - log_totals - nodes @ self.rates.T
+        log_shares -= log_sum(log_shares)[:, None]
+        log_weights += log_shares[np.arange(len(component)), component]
+        return Sample(
+            nodes, log_weights + self.integrand.log_value(nodes, complements.T), log_shares
+        )
 
-    def sample(self, uniforms: Array) -> tuple[Array, Array]:
-        """The coordinates at these probabilities, and the log of prior over proposal there."""
-        cell = self.cumulative[1:-1].searchsorted(uniforms, side="right")
-        start, rise = self.cumulative[cell], np.diff(self.log_density)[cell]
-        share = (uniforms - start) / np.diff(self.cumulative)[cell]
-        rise = np.where(np.abs(rise) < 1e-12, 1e-12, rise)
-        place = np.minimum(np.log1p(np.minimum(share, 1 - 1e-16) * np.expm1(rise)) / rise, 1)
-        t = self.knots[cell] + place * np.diff(self.knots)[cell]
-        return t, self.prior.log_density(t) - self.log_density[cell] - place * rise
+    def _improved(self, sample: Sample, ladder: Array) -> Proposal:
+        # While a few points hold all the weight, flatten it, so that the search does not collapse.
+        log_weights = sample.log_weights
+        while _effective(log_weights) < 60 < np.isfinite(log_weights).sum() / 2:
+            log_weights = log_weights * 0.7
+        weights = np.exp(sample.log_shares + (log_weights - log_sum(log_weights))[:, None])
+        shares = weights.sum(axis=0)
+        kept = np.argsort(-shares)[:10]
+        kept = kept[shares[kept] > 2e-3]
+        weights = weights[:, kept] / shares[kept]
+        means = weights.T @ sample.nodes
+        # Move a rate only as far as the sample can tell its mean from the component's own.
+        noise = (weights**2).T @ sample.nodes**2 - 2 * means * ((weights**2).T @ sample.nodes)
+        noise += means**2 * (weights**2).sum(axis=0)[:, None]
+        rates = np.empty_like(means)
+        for row, axis in enumerate(self.axes):
+            a = axis.table[1]
+            before = axis.tilted(self.rates[kept, row])[1] @ ((a[1:] + a[:-1]) / 2)
+            change = (means[:, row] - before) ** 2
+            trust = change / (change + 2 * np.abs(noise[:, row]) + 1e-300)
+            rates[:, row] = axis.rates_for(before + trust * (means[:, row] - before))
+        defence = np.full(len(ladder), _DEFENCE / len(ladder))
+        shares = np.append(shares[kept] / shares[kept].sum() * (1 - _DEFENCE), defence)
+        return attrs.evolve(self, rates=np.vstack([rates, ladder]), shares=shares)
 
 
-def sample_all(proposals: list[Proposal], uniforms: Array) -> tuple[Array, Array, Array]:
-    """Coordinates, discounts and log importance ratios, with one row for each proposal."""
-    t, a, log_ratios = np.empty((3, *uniforms.shape))
-    for row, proposal in enumerate(proposals):
-        t[row], log_ratios[row] = proposal.sample(uniforms[row])
-        a[row] = np.maximum(proposal.prior.discounts(t[row]), FLOOR)
-    return t, a, log_ratios
+def _effective(log_weights: Array) -> float:
+    """The number of equally weighted points that would be as precise."""
+    return float(np.exp(2 * log_sum(log_weights) - log_sum(2 * log_weights)))

@@ -13,6 +13,9 @@ from powerprior.distributions.base import Distribution
 from powerprior.distributions.roots import continuous_quantiles
 from powerprior.quadrature.prior import DiscountPrior
 
+_LOWER_LEVELS = np.r_[0, 1e-5, 1e-4, 3e-4, 1e-3, 0.003, 0.007, 0.014, np.arange(1, 20) / 40]
+_SAMPLE_LEVELS = np.r_[_LOWER_LEVELS, 0.5, 1 - _LOWER_LEVELS[::-1]]
+
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Tabulated(Distribution):
@@ -22,6 +25,22 @@ class Tabulated(Distribution):
     knots: Array
     cumulative: Array
     moments: tuple[float, float]  # the mean and variance
+
+    @classmethod
+    def of_sample(cls, prior: DiscountPrior, discounts: Array, weights: Array) -> Tabulated:
+        """From weighted points."""
+        order = discounts.argsort()
+        reached = weights[order].cumsum() - weights[order] / 2
+        t = prior.coordinate(np.interp(_SAMPLE_LEVELS, reached, discounts[order]))
+        knots, last = np.unique(
+            t.clip(prior.edges[0], prior.edges[-1] - 1e-9)[::-1], return_index=True
+        )
+        cumulative = _SAMPLE_LEVELS[::-1][last]
+        cumulative[0] = 0
+        if len(knots) == 1:
+            knots, cumulative = np.append(knots, prior.edges[-1]), np.array([0.0, 1.0])
+        mean = float(weights @ discounts)
+        return cls(prior, knots, cumulative, (mean, float(weights @ (discounts - mean) ** 2)))
 
     @functools.cached_property
     def _spline(self) -> Any:

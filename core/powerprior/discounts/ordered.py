@@ -1,0 +1,195 @@
+"""Discounts that rise from the oldest study to the newest."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import special
+
+from powerprior import fields
+from powerprior.arrays import Array
+from powerprior.discounts.independent import as_shape, as_upper
+from powerprior.discounts.interface import DiscountRule
+from powerprior.discounts.learning import Learning
+from powerprior.discounts.problem import Problem
+from powerprior.discounts.weighted import Weighted
+from powerprior.distributions.base import Distribution
+from powerprior.distributions.beta import Beta
+from powerprior.distributions.gaps import figure_gaps
+from powerprior.errors import InputError
+from powerprior.likelihood import study_index, study_names
+from powerprior.quadrature.interface import Integral
+from powerprior.quadrature.prior import FLOOR, DiscountPrior
+from powerprior.quadrature.product import Product
+from powerprior.quadrature.tabulated import Tabulated
+
+
+def _as_order(name: str, value: Any) -> tuple[Any, ...]:
+    if isinstance(value, str | Set | Mapping) or not isinstance(value, Iterable):
+        raise InputError(f"{name} must list the studies from oldest to newest, got {value!r}")
+    return tuple(value)
+
+
+def _as_concentration(name: str, value: Any) -> float | tuple[float, ...]:
+    return tuple(as_shape(name, v) for v in value) if np.ndim(value) else as_shape(name, value)
+
+
+@attrs.frozen
+class Ordered(DiscountRule):
+    """An older study counts no more than a newer one. The steps have a Dirichlet prior.
+
+    Args:
+        order: The studies' labels, from oldest to newest. For studies with no labels, their
+            positions in the history, counted from 0.
+        concentration: The Dirichlet parameter of each step from 0, through the discounts, to 1:
+            one number for all, or one more than there are studies.
+        upper: Truncates the prior, so that no discount exceeds it.
+    """
+
+    name = "ordered"
+    is_prior = True
+
+    order: tuple[Any, ...] = fields.checked(_as_order, ())
+    concentration: float | tuple[float, ...] = fields.checked(_as_concentration, 1.0)
+    upper: float = attrs.field(default=1.0, kw_only=True, converter=as_upper)
+
+    def __attrs_post_init__(self) -> None:
+        if not self.order:
+            raise InputError("an ordered discount needs order: the studies, from oldest to newest")
+        if isinstance(self.concentration, tuple) and len(self.concentration) != len(self.order) + 1:
+            raise InputError(
+                f"concentration needs {len(self.order) + 1} entries for {len(self.order)} studies, "
+                f"got {len(self.concentration)}"
+            )
+
+    @property
+    def _steps(self) -> Array:
+        return np.full(len(self.order) + 1, self.concentration)
+
+    def _ranks(self, problem: Problem) -> Array:
+        """Each historical study's rank, with 0 the oldest."""
+        studies = problem.historical
+        by_position = all(study.study is None for study in studies) and all(
+            isinstance(entry, int | np.integer) for entry in self.order
+        )
+        places = list(self.order) if by_position else [study_index(studies, s) for s in self.order]
+        if sorted(places) != list(range(len(studies))):
+            valid = map(str, range(len(studies))) if by_position else study_names(studies)
+            raise InputError(
+                f"order must name each historical study once ({', '.join(valid)}), "
+                f"got {list(self.order)}"
+            )
+        return np.argsort(places)
+
+    def _learning(self, problem: Problem, pivot: int) -> _Sticks:
+        ranks = self._ranks(problem)
+        steps = self._steps
+        # Under truncation the last step's own factor moves into the integrand.
+        used = steps if self.upper == 1 else np.append(steps[:-1], 1.0)
+        below, above = used.cumsum(), used[::-1].cumsum()[::-1]
+        shapes = [(below[k], used[k + 1]) for k in range(pivot)]
+        shapes += [(below[pivot], above[pivot + 1])]
+        shapes += [(used[k], above[k + 1]) for k in range(pivot + 1, len(ranks))]
+        priors = [DiscountPrior(Beta(*pair)) for pair in shapes]
+        if self.upper < 1:
+            from scipy import stats
+
+            priors[pivot] = DiscountPrior(stats.beta(*shapes[pivot], scale=self.upper))
+        fixed = np.zeros(len(ranks))
+        return _Sticks(problem, tuple(priors), ranks, fixed, pivot=pivot, steps=steps)
+
+    def check(self, problem: Problem) -> None:
+        self._learning(problem, len(self.order) - 1).check()
+
+    def apply(self, problem: Problem) -> Weighted:
+        newest = self._learning(problem, len(self.order) - 1)
+        result = newest.solve()
+        if len(self.order) > Product.most_discounts:
+            return result
+        # A rule resolves only its own variables, so let each discount be one of them in turn.
+        marginals, error = list(result.discounts), result.error
+        for study, rank in enumerate(newest.sources):
+            if rank != newest.pivot:
+                learning = self._learning(problem, rank)
+                _, integral = learning.integrate(learning.integrand)
+                marginals[study], error = integral.marginals[rank], max(error, integral.error)
+        return attrs.evolve(result, discounts=tuple(marginals), error=error)
+
+    def priors(self, problem: Problem) -> tuple[Distribution, ...]:
+        if self.upper < 1:
+            return super().priors(problem)
+        below, total = self._steps.cumsum(), self._steps.sum()
+        return tuple(Beta(below[rank], total - below[rank]) for rank in self._ranks(problem))
+
+    def __str__(self) -> str:
+        steps = ", ".join(f"{step:.10g}" for step in self._steps)
+        limit = f" up to {self.upper:.10g}" if self.upper < 1 else ""
+        return f"ordered {' <= '.join(map(str, self.order))}, prior Dirichlet({steps}){limit}"
+
+
+@attrs.frozen(eq=False, slots=False, kw_only=True)
+class _Sticks(Learning):
+    """The Dirichlet as independent Beta variables, one for each rank (`sources`).
+
+    The pivot's variable is its discount. An older study takes a share of the next one's discount,
+    and a newer study a share of the room that the one before it leaves.
+    """
+
+    pivot: int
+    steps: Array
+
+    @property
+    def _upper(self) -> float:
+        return self.priors[self.pivot].range[1]
+
+    def discounts(self, variables: Array) -> Array:
+        pivot = self.pivot
+        older = variables[:, pivot::-1].cumprod(axis=1)[:, ::-1]
+        room = self._upper - variables[:, pivot, None]
+        taken = -np.expm1(
+            np.log1p(-np.minimum(variables[:, pivot + 1 :], 1 - 1e-16)).cumsum(axis=1)
+        )
+        ranked = np.hstack([older, variables[:, pivot, None] + room * taken])
+        return np.asarray(np.maximum(ranked, FLOOR)[:, self.sources])
+
+    def log_value(self, variables: Array, complements: Array) -> Array:
+        logs = super().log_value(variables, complements)
+        if self._upper == 1:
+            return logs
+        newest = self.discounts(variables).max(axis=1)
+        return np.asarray(logs + (self.steps[-1] - 1) * np.log1p(-newest) - self._log_truncation)
+
+    @functools.cached_property
+    def _log_truncation(self) -> float:
+        """Log of the mean of the last step's factor under the variables' priors."""
+        below, last = self.steps[:-1].sum(), self.steps[-1]
+        kept = DiscountPrior(Beta(below, last), self._upper).log_mass + special.betaln(below, last)
+        return float(kept + np.log(below) - below * np.log(self._upper))
+
+    @property
+    def sums(self) -> None:  # type: ignore[override]
+        return None
+
+    @property
+    def sizes(self) -> Array:  # type: ignore[override]
+        # The history as a whole vanishes only with the pivot, when that is the newest study.
+        return np.arange(len(self.priors)) == self.pivot
+
+    def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
+        prior, discounts = self.priors[self.pivot], self.discounts(integral.nodes)
+        return tuple(
+            integral.marginals[rank]
+            if rank == self.pivot and integral.marginals
+            else Tabulated.of_sample(prior, column, integral.weights)
+            for rank, column in zip(self.sources, discounts.T, strict=True)
+        )
+
+    def further_gaps(self, estimate: Integral, check: Integral) -> list[Array]:
+        if len(self.priors) <= Product.most_discounts:
+            return []
+        pairs = zip(self.marginals(estimate), self.marginals(check), strict=True)
+        return [figure_gaps(*pair, in_sds=False) for pair in pairs]

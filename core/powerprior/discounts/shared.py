@@ -1,0 +1,67 @@
+"""Rules that give all the historical studies one discount."""
+
+from __future__ import annotations
+
+import attrs
+import numpy as np
+
+from powerprior import fields
+from powerprior.arrays import Array
+from powerprior.discounts.independent import Learned, as_upper
+from powerprior.discounts.interface import DiscountRule
+from powerprior.discounts.learning import Learning
+from powerprior.discounts.problem import Problem
+from powerprior.discounts.weighted import Weighted
+from powerprior.distributions.atoms import Atoms
+from powerprior.distributions.base import Distribution
+
+
+@attrs.frozen(slots=False)
+class Shared(Learned):
+    """One learned discount for all studies. It takes the arguments of `Learned`."""
+
+    name = "shared"
+
+    def learning(self, problem: Problem) -> Learning:
+        studies = len(problem.historical)
+        return Learning(problem, (self.prior,), np.zeros(studies, int), np.zeros(studies))
+
+
+@attrs.frozen
+class Robust(DiscountRule):
+    """The robust mixture prior: all studies are borrowed in full, or none is.
+
+    Args:
+        weight: The prior probability of full borrowing. The baseline, which must be proper, has
+            the rest.
+        upper: The discount that full borrowing stands for.
+    """
+
+    name = "robust"
+    is_prior = True
+
+    weight: float = fields.checked(fields.as_fraction, 0.5)
+    upper: float = attrs.field(default=1.0, kw_only=True, converter=as_upper)
+
+    @property
+    def _probabilities(self) -> Array:
+        return np.array([1 - self.weight, self.weight])
+
+    def check(self, problem: Problem) -> None:
+        if 0 < self.weight < 1:
+            problem.require_proper_baseline("the robust mixture")
+
+    def apply(self, problem: Problem) -> Weighted:
+        rows = np.outer([0, self.upper], np.ones(len(problem.historical)))
+        return problem.among(rows, self._probabilities)
+
+    def priors(self, problem: Problem) -> tuple[Distribution, ...]:
+        possible = self._probabilities > 0
+        prior = Atoms(np.array([0, self.upper])[possible], self._probabilities[possible])
+        return (prior,) * len(problem.historical)
+
+    def __str__(self) -> str:
+        return (
+            f"robust, prior probability {self.weight:.10g} on a discount of {self.upper:.10g} "
+            "and the rest on 0"
+        )

@@ -199,7 +199,8 @@ def column(
 ) -> Array:
     """One column of raw observations as floats.
 
-    `kind` is "real", "non-negative", "count" or "flag" (0 or 1, or booleans).
+    `kind` is "real", "non-negative", "count", "flag" (0 or 1, or booleans) or "covariate" (numbers
+    or booleans).
     """
     if name not in columns:
         raise InputError(f"the field {name!r} is missing")
@@ -213,13 +214,13 @@ def column(
         raise InputError(f"{name} must be a sequence with one value for each observation")
     if length not in (None, len(values)):
         raise InputError(f"{name} has {len(values)} values for {length} observations")
-    check = {"real": as_real, "non-negative": as_non_negative, "count": as_count, "flag": _as_flag}
-    if values.dtype.kind not in ("iufb" if kind == "flag" else "iuf"):
+    check = _COLUMN_CHECKS
+    if values.dtype.kind not in ("iufb" if kind in ("flag", "covariate") else "iuf"):
         rows = enumerate(columns[name], 1)
         values = np.array([check[kind](f"{name} in observation {i}", v) for i, v in rows])
     values = values.astype(float)
     valid = np.isfinite(values)
-    if kind != "real":
+    if kind not in ("real", "covariate"):
         valid &= values >= 0
     if kind in ("count", "flag"):
         valid &= (values == np.floor(values)) & (values <= (1 if kind == "flag" else LARGEST_COUNT))
@@ -233,3 +234,16 @@ def _as_flag(name: str, value: Any) -> float:
     if isinstance(value, bool | np.bool_) or as_real(name, value) in (0, 1):
         return float(value)
     raise InputError(f"{name} must be 0 or 1, got {value}")
+
+
+def _as_covariate(name: str, value: Any) -> float:
+    return float(value) if isinstance(value, bool | np.bool_) else as_real(name, value)
+
+
+_COLUMN_CHECKS: dict[str, Callable[[str, Any], float]] = {
+    "real": as_real,
+    "non-negative": as_non_negative,
+    "count": as_count,
+    "flag": _as_flag,
+    "covariate": _as_covariate,
+}

@@ -100,8 +100,8 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
         """One parameter's distribution at proper `hyper`."""
 
     @abc.abstractmethod
-    def observed(self, study: StudyT) -> float:
-        """The study's own estimate of the first parameter. The study is not empty."""
+    def observed(self, study: StudyT) -> float | None:
+        """The study's own estimate of the first parameter, if it has one. It is not empty."""
 
     # Defaults that suit most models
 

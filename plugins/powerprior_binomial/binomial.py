@@ -12,6 +12,7 @@ from powerprior.plugin import (
     Beta,
     ConjugateLikelihood,
     Distribution,
+    Example,
     InputError,
     Parameters,
     Study,
@@ -57,6 +58,10 @@ class BetaBinomial(ConjugateLikelihood[BinomialStudy, Shapes]):
     outcome_fields = ("events",)
     size_field = "n"
     observation_fields = ("outcome",)
+    assumptions = (
+        "Patients are independent, and those in an arm share one probability of the event.",
+        "The event is defined in the same way, over the same period, in every study.",
+    )
 
     baseline: BetaBaseline = fields.nested(BetaBaseline)
 
@@ -102,3 +107,14 @@ class BetaBinomial(ConjugateLikelihood[BinomialStudy, Shapes]):
 
     def additive_statistic(self, study: BinomialStudy) -> tuple[float, float]:
         return study.n, study.events / study.n
+
+    @classmethod
+    def examples(cls) -> list[Example]:
+        example = Example(
+            baseline={"alpha": 2.5, "beta": 3.5},
+            studies=[{"events": 8, "n": 20}, {"events": 3, "n": 11}, {"events": 9, "n": 15}],
+            extreme=[{"events": d, "n": n} for d, n in [(0, 1), (50, 50), (10**8, 10**9)]],
+            bad=[{"events": 3, "n": 2}, {"events": 0.5, "n": 2}],
+            observations=({"outcome": [1, 0, 0]}, {"events": 1, "n": 3}),
+        )
+        return [example]

@@ -12,6 +12,7 @@ import numpy as np
 from powerprior.plugin import (
     ConjugateLikelihood,
     Distribution,
+    Example,
     InputError,
     Parameters,
     Study,
@@ -68,6 +69,10 @@ class Normal(ConjugateLikelihood[Estimate, Location]):
     study_type = Estimate
     outcome_fields = ("estimate",)
     observation_fields = ("outcome",)
+    assumptions = (
+        "Each estimate is normal around the true value, and its standard error is taken as known.",
+        "The studies are independent, and estimate one quantity on one scale.",
+    )
 
     baseline: NormalBaseline = fields.nested(NormalBaseline)
     #: One patient's SD, which turns standard errors into numbers of patients.
@@ -110,6 +115,8 @@ class Normal(ConjugateLikelihood[Estimate, Location]):
         outcome = fields.column(columns, "outcome")
         if len(outcome) < (2 if self.sigma is None else 1):
             raise InputError(f"{len(outcome)} observation(s) are too few for a standard error")
+        if self.sigma is None and outcome.min() == outcome.max():
+            raise InputError("the observations are all equal, so they give no standard error")
         sd = outcome.std(ddof=1) if self.sigma is None else self.sigma
         return Estimate(estimate=outcome.mean(), se=sd / math.sqrt(len(outcome)))
 
@@ -125,6 +132,18 @@ class Normal(ConjugateLikelihood[Estimate, Location]):
 
     def additive_statistic(self, study: Estimate) -> tuple[float, float]:
         return study.se**-2, study.estimate
+
+    @classmethod
+    def examples(cls) -> list[Example]:
+        example = Example(
+            baseline={"mean": 1.5, "sd": 2.5},
+            constants={"sigma": 3.0},
+            studies=[{"estimate": x, "se": se} for x, se in [(2.1, 0.6), (0.7, 1.5), (2.9, 0.75)]],
+            extreme=[{"estimate": 1e9, "se": 1e-4}, {"estimate": -3, "se": 1e9}],
+            bad=[{"estimate": 1, "se": 0}, {"estimate": 1, "se": -2}],
+            observations=({"outcome": [1, 2, 4, 5]}, {"estimate": 3, "se": 1.5}),
+        )
+        return [example]
 
     def _sigma(self) -> float:
         if self.sigma is None:

@@ -12,6 +12,7 @@ import numpy as np
 from powerprior.plugin import (
     ConjugateLikelihood,
     Distribution,
+    Example,
     InputError,
     Parameters,
     Study,
@@ -80,6 +81,11 @@ class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
     outcome_fields = ("mean", "sd")
     size_field = "n"
     observation_fields = ("outcome",)
+    likelihood_of = "observations"
+    assumptions = (
+        "Observations are independent and normal.",
+        "One SD holds for all patients of an arm, in the historical studies too.",
+    )
 
     baseline: NormalGammaBaseline = fields.nested(NormalGammaBaseline)
 
@@ -163,3 +169,15 @@ class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
 
     def counts(self, study: Sample) -> dict[str, float]:
         return {"n": study.n}
+
+    @classmethod
+    def examples(cls) -> list[Example]:
+        samples = [(2.1, 1.4, 6), (0.9, 2.2, 4), (2.6, 1.1, 9)]
+        example = Example(
+            baseline={"mean": 1.5, "kappa": 2.5, "shape": 4.5, "scale": 7.5},
+            studies=[{"mean": mean, "sd": sd, "n": n} for mean, sd, n in samples],
+            extreme=[{"mean": 3, "sd": 0, "n": 1}, {"mean": 1e9, "sd": 2, "n": 10**9}],
+            bad=[{"mean": 1, "sd": -1, "n": 5}, {"mean": 1, "sd": 2, "n": 1}],
+            observations=({"outcome": [1, 3, 5]}, {"mean": 3, "sd": 2, "n": 3}),
+        )
+        return [example]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from powerprior.plugin import Conversion, Model, hookimpl
+from powerprior_poisson.exponential import Exponential
 from powerprior_poisson.poisson import Poisson
 
 
 @hookimpl
 def powerprior_models() -> list[type[Model]]:
-    return [Poisson]
+    return [Poisson, Exponential]
 
 
 @hookimpl

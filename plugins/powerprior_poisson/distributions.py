@@ -89,3 +89,40 @@ class GammaPoissonCounts(Distribution):
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         expected = rng.gamma(self.shape, self.exposure / self.rate, shape)
         return PoissonCounts(expected)._rvs(shape, rng)
+
+
+@attrs.frozen(eq=False, repr=False)
+class ExposureUntil(Distribution):
+    """The exposure that it takes to see `events` events when their rate is Gamma(shape, rate)."""
+
+    events: int
+    shape: Values
+    rate: Values
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def _within(self, exposure: Values) -> Distribution:
+        return GammaPoissonCounts(self.shape, self.rate, exposure)
+
+    def _logpdf(self, x: Values) -> Values:
+        x = np.maximum(x, 1e-140 * self.rate)
+        return self._within(x)._logpdf(self.events) + np.log(self.events) - np.log(x)
+
+    def _cdf(self, x: Values) -> Values:
+        return self._within(x)._sf(self.events - 1)
+
+    def _sf(self, x: Values) -> Values:
+        return self._within(x)._cdf(self.events - 1)
+
+    def _mean(self) -> Values:
+        less = np.subtract(self.shape, 1)
+        return np.where(less > 0, self.events * self.rate / less, np.inf)
+
+    def _var(self) -> Values:
+        less = np.subtract(self.shape, 2)
+        relative = (self.events + self.shape - 1) / less / self.events
+        return np.where(less > 0, self._mean() ** 2 * relative, np.inf)
+
+    def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
+        return rng.gamma(self.events, 1, shape) / Gamma(self.shape, self.rate)._rvs(shape, rng)

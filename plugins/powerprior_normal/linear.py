@@ -1,0 +1,284 @@
+"""Normal linear regression, with a normal-inverse-gamma prior."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from powerprior.plugin import (
+    Array,
+    ConjugateLikelihood,
+    Distribution,
+    Example,
+    InputError,
+    Layout,
+    Parameters,
+    UnsupportedError,
+    Values,
+    fields,
+)
+from powerprior_normal.coefficients import Coefficients
+from powerprior_normal.distributions import InverseRootGamma, SampleSD
+from powerprior_normal.regression_data import INTERCEPT, Regression, as_coefficients, read_design
+from powerprior_normal.triangle import Triangle
+
+_PREFIX = "x_"
+
+
+def _as_design(name: str, value: Any) -> Any:
+    names, matrix = read_design(value)
+    columns = map(tuple, matrix.T.tolist())
+    return dict(zip(names, columns, strict=True)) if names else tuple(map(tuple, matrix.tolist()))
+
+
+@attrs.frozen(kw_only=True)
+class RegressionBaseline:
+    mean: Any = fields.each(fields.as_real, 0.0)
+    kappa: Any = fields.each(fields.as_non_negative, 0.0)
+    shape: float = fields.real(0.0)
+    scale: float = fields.non_negative(0.0)
+
+
+@attrs.frozen(kw_only=True)
+class Linear(ConjugateLikelihood[Regression, Coefficients]):
+    """Independent normal responses whose mean is linear in covariates, with one unknown SD."""
+
+    name = "linear"
+    meaning = "coefficient"
+    study_type = Regression
+    outcome_fields = ("y", "sd")
+    size_field = "size"
+    observation_fields = ("y", "X", "n", "sd")
+    likelihood_of = "observations"
+    assumptions = (
+        "Responses are independent and normal, and their mean is linear in the covariates.",
+        "One residual SD holds for all patients, in the historical studies too.",
+        "All studies code and scale each covariate in the same way.",
+    )
+
+    baseline: RegressionBaseline = fields.nested(RegressionBaseline)
+    #: The coefficients' names, in order. Without them they are read from the data.
+    coefficients: tuple[str, ...] | None = fields.checked(as_coefficients, None)
+    #: The rows of X that a planned study's patients are spread evenly over.
+    design: Any = fields.checked(_as_design, None, hash=False)
+    _found: tuple[str, ...] = attrs.field(default=(), alias="_found", repr=False)
+    #: The column that is constant, if any. Taking it first centres the others.
+    _constant: str | None = attrs.field(default=None, alias="_constant", repr=False)
+
+    # The shape of the data
+
+    @functools.cached_property
+    def _names(self) -> tuple[str, ...]:
+        if self.coefficients or self._found:
+            return self.coefficients or self._found
+        if self.design:
+            return self._names_in(self.planned(1))
+        given = self.baseline.kappa, self.baseline.mean
+        named = dict.fromkeys(name for part in given if isinstance(part, dict) for name in part)
+        return tuple(named) or _numbered(max(map(np.size, given)))
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return *self._names, "sd"
+
+    @functools.cached_property
+    def _columns(self) -> tuple[str, ...]:
+        """The coefficients in the order of the hyperparameters."""
+        return tuple(sorted(self._names, key=lambda name: name != self._constant))
+
+    def for_studies(self, studies: Sequence[Regression]) -> Self:
+        if not studies:
+            return self
+        model = attrs.evolve(self, _found=self._found or self._names_in(studies[0]))
+        model.initial()
+        matrices = [study.X[:, model._order(study)] for study in studies]
+        first = next((matrix[0] for matrix in matrices if len(matrix)), 0)
+        constant = np.all([((x == first) & (x != 0)).all(axis=0) for x in matrices], axis=0)
+        name = model._columns[constant.argmax()] if constant.any() else None
+        return attrs.evolve(model, _constant=name)
+
+    def _names_in(self, study: Regression) -> tuple[str, ...]:
+        return study.names or self.coefficients or _numbered(study.X.shape[1])
+
+    def _order(self, study: Regression) -> tuple[int, ...]:
+        """Where each of `_columns` stands in the study's X."""
+        names = self._names_in(study)
+        if set(names) != set(self._names) or len(names) != study.X.shape[1]:
+            which = f"study {study.study!r}" if study.study else "a study"
+            raise InputError(
+                f"X of {which} has the columns {list(study.names or _numbered(study.X.shape[1]))}, "
+                f"but the coefficients are {list(self._names)}. Every study needs every column: "
+                "a history of controls has a treatment column of zeros"
+            )
+        return tuple(map(names.index, self._columns))
+
+    def _triangle(self, study: Regression) -> Triangle:
+        return study.triangle(self._order(study))
+
+    def _vector(self, parameters: Parameters) -> Array:
+        """The coefficients and then -1, so that a row of (X, y) times it is minus a residual."""
+        return np.stack(np.broadcast_arrays(*(parameters[k] for k in self._columns), -1.0), -1)
+
+    def _picking(self, *names: str) -> Array:
+        return np.eye(len(self._columns) + 1)[[self._columns.index(name) for name in names]]
+
+    # The conjugate update
+
+    def initial(self) -> Coefficients:
+        prior, order = self.baseline, [self._names.index(name) for name in self._columns]
+        mean = fields.in_order("mean", prior.mean, self._names, 0.0)[order]
+        kappa = fields.in_order("kappa", prior.kappa, self._names, 0.0)[order]
+        return Coefficients.independent(mean, kappa, prior.shape, prior.scale)
+
+    def update(self, hyper: Coefficients, study: Regression, weight: Values) -> Coefficients:
+        return hyper.step(self._triangle(study), weight * study.size)[0]
+
+    def log_evidence(self, hyper: Coefficients, study: Regression, weight: Values) -> Values:
+        return hyper.log_evidence(self._triangle(study), weight * study.size)
+
+    def log_likelihood(self, study: Regression, parameters: Parameters) -> Values:
+        triangle, sd = self._triangle(study), parameters["sd"]
+        squares = np.square(self._vector(parameters) @ triangle.unit.T) @ triangle.pivots
+        return -study.size * (np.log(sd * math.sqrt(2 * math.pi)) + squares / (2 * sd * sd))
+
+    def is_proper(self, hyper: Coefficients) -> Values:
+        return (hyper.shape > 0) & (hyper.pivots > 0).all(axis=-1)
+
+    def can_learn(self, hyper: Coefficients) -> Values:
+        return (hyper.shape > 0) & (hyper.scale > 0)
+
+    def marginal(self, hyper: Coefficients, parameter: str) -> Distribution:
+        if parameter == "sd":
+            return InverseRootGamma(hyper.shape, hyper.scale)
+        return hyper.combination(self._picking(self.parameter(parameter)))
+
+    def draw(self, hyper: Coefficients, rng: np.random.Generator) -> dict[str, Values]:
+        sd = self.marginal(hyper, "sd").rvs(random_state=rng)
+        drawn = hyper.draw_given(sd, rng)
+        return {name: drawn[..., self._columns.index(name)] for name in self._names} | {"sd": sd}
+
+    def log_joint(self, hyper: Coefficients, parameters: Parameters) -> Values:
+        sd = parameters["sd"]
+        given = hyper.log_density_given(sd, self._vector(parameters))
+        return self.marginal(hyper, "sd").logpdf(sd) + given
+
+    # Studies, observed and planned
+
+    def _mean_row(self, study: Regression) -> Array:
+        return np.append(study.n @ study.X[:, self._order(study)] / study.size, 0.0)[None]
+
+    def _residual_df(self, study: Regression) -> int:
+        return study.size - int(np.count_nonzero(self._triangle(study).pivots[:-1]))
+
+    def outcomes(self, study: Regression) -> dict[str, float]:
+        """The mean fitted response, the coefficients that the study determines, and the SD."""
+        triangle, df = self._triangle(study), self._residual_df(study)
+        rows = np.concatenate([self._mean_row(study), self._picking(*self._names)])
+        figures = zip(("mean", *self._names), *triangle.estimate(rows), strict=True)
+        known = {name: float(value) for name, value, variance in figures if variance < np.inf}
+        return known | ({"sd": math.sqrt(triangle.pivots[-1] * study.size / df)} if df else {})
+
+    def observed(self, study: Regression) -> float | None:
+        return self.outcomes(study).get(self._names[0])
+
+    def data(self, study: Regression) -> dict[str, Any]:
+        return {"n": study.size} | (self.outcomes(study) if study.size else {})
+
+    def counts(self, study: Regression) -> dict[str, float]:
+        return {"n": study.size}
+
+    def predictive(self, hyper: Coefficients, planned: Regression) -> dict[str, Distribution]:
+        if planned.size == 0:
+            raise InputError("a planned study needs at least one patient, got 0")
+        triangle, mean_row = self._triangle(planned), self._mean_row(planned)
+        # What the history cannot predict of the mean, such as a treatment effect, is taken at the
+        # study's own estimate. The rest is then the mean among patients like the historical ones.
+        unknown = hyper.flat_part(mean_row)
+        rows = {"mean": mean_row - unknown} | {name: self._picking(name) for name in self._names}
+        predictives = {}
+        for name, row in rows.items():
+            noise = triangle.estimate(row)[1][..., 0] / planned.size
+            shift = triangle.estimate(unknown)[0][..., 0] if name == "mean" else 0.0
+            predictive = hyper.combination(row, noise, shift)
+            if np.isfinite(predictive.scale).all():
+                predictives[name] = predictive
+        df = self._residual_df(planned)
+        return predictives | ({"sd": SampleSD(df, hyper.shape, hyper.scale)} if df else {})
+
+    def planned(self, size: float | None = None, **known: Any) -> Regression:
+        matrix = known.pop("X", self.design)
+        if matrix is None:
+            raise UnsupportedError(
+                "a planned study needs its covariates: give X, or the model constant design, "
+                "such as design={'treated': [0, 1], 'intercept': [1, 1]}"
+            )
+        zeros = np.zeros(len(read_design(matrix)[1]))
+        if not len(zeros):
+            raise InputError("a planned study needs at least one row of X, got none")
+        size = known.pop("n", size)
+        each, left = divmod(len(zeros) if size is None else fields.as_count("n", size), len(zeros))
+        n = each + (np.arange(len(zeros)) < left)
+        return self.study(known | {"X": matrix, "y": zeros, "n": n, "sd": zeros})
+
+    def simulate(
+        self, parameters: Parameters, planned: Regression, rng: np.random.Generator
+    ) -> Regression:
+        sd, n = fields.as_positive("sd", parameters["sd"]), np.maximum(planned.n, 1)
+        means = planned.X[:, self._order(planned)] @ self._vector(parameters)[:-1]
+        spread = np.sqrt(rng.gamma((n - 1) / 2, 2) / np.maximum(n - 1, 1))
+        return attrs.evolve(planned, y=rng.normal(means, sd / np.sqrt(n)), sd=sd * spread)
+
+    # Reading data
+
+    def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
+        prefixed = tuple(column for column in header if column.startswith(_PREFIX))
+        stated = tuple(name for name in self.coefficients or () if name != INTERCEPT)
+        choices = [stated] * bool(self.coefficients) + [prefixed or (f"{_PREFIX}<name>",)]
+        return tuple(Layout(required=("y", *names), observations=True) for names in choices)
+
+    def study(self, data: Any) -> Regression:
+        if not isinstance(data, Mapping):
+            return super().study(data)
+        if "y" not in data:
+            raise InputError("the field 'y' is missing")
+        if "X" not in data:
+            # A table's columns: each covariate under its own key, and an intercept.
+            stated = self.coefficients or ()
+            keys = [key for key in data if key in stated or str(key).startswith(_PREFIX)]
+            columns = {key if key in stated else key[len(_PREFIX) :]: data[key] for key in keys}
+            if INTERCEPT in stated or (keys and not stated):
+                columns.setdefault(INTERCEPT, np.ones(len(fields.column(data, "y"))))
+            if columns:
+                data = {key: data[key] for key in data if key not in keys} | {"X": columns}
+        return super().study(data)
+
+    def from_observations(self, columns: Mapping[str, Any]) -> Regression:
+        return Regression.read(columns, intercept=INTERCEPT in (self.coefficients or ()))
+
+    @classmethod
+    def examples(cls) -> list[Example]:
+        def study(doses: list[float], y: list[float], **groups: Any) -> dict[str, Any]:
+            return {"X": [[dose, 1] for dose in doses], "y": y, **groups}
+
+        example = Example(
+            baseline={"mean": [0.5, 2.5], "kappa": [1.5, 0.75], "shape": 4.5, "scale": 5.5},
+            constants={"coefficients": ["dose", INTERCEPT], "design": [[0, 1], [2, 1]]},
+            studies=[
+                study([0, 1, 2, 0.5, -1, 1.5], [2.1, 3.9, 2.8, 1.7, 2.4, 4.6]),
+                study([0, 0, 0, 0], [1.2, 3.1, 2.6, 3.8]),
+                study([-0.5, 2], [1.9, 3.2], n=[5, 3], sd=[1.3, 0.8]),
+            ],
+            extreme=[study([3], [1e6]), study([0, 1], [2, 3], n=[10**9] * 2, sd=[1.5, 1.25])],
+            bad=[study([0, 1], [1, 2, 3]), study([0, math.nan], [1, 2]), {"y": [1, 2], "X": 3}],
+            observations=(study([1, 1, 1], [2, 4, 3]), study([1], [3], n=[3], sd=[1])),
+        )
+        return [example]
+
+
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"b{index + 1}" for index in range(count))

@@ -2,68 +2,200 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+import functools
+import math
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
-from scipy import special
 
-from powerprior.arrays import Values
-from powerprior.belief import Belief
+from powerprior import fields
+from powerprior.arrays import Array, Values
+from powerprior.belief import Belief, Printable
+from powerprior.convolution.gap import Gap
+from powerprior.convolution.moments import factor_moments, product_moments
+from powerprior.convolution.unbounded import Unbounded
 from powerprior.distributions.base import Distribution
+from powerprior.distributions.mixture import Mixture
 from powerprior.errors import InputError
-from powerprior.scales import Scale, as_scale
+from powerprior.likelihood import ConjugateLikelihood
+from powerprior.scales import DIFFERENCE, Scale, as_scale, natural_scale
+from powerprior.summary import HEADINGS, figure_row
+from powerprior.text import table
 
 #: A fit, a power prior, or a parameter's distribution.
 Arm: TypeAlias = Belief | Distribution
 
+TOLERANCE = 1e-9
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Contrast(Printable, Distribution):
+    """The distribution of a difference, ratio or odds ratio of two independent arms."""
+
+    treatment: Arm
+    control: Arm
+    scale: Scale
+    parameter: str | None
+    _gap: Gap
+
+    @property
+    def numerical_error(self) -> float:
+        """An estimate of the largest error in a probability: the integral's and both arms'."""
+        return self._gap.tolerance + error_of(self.treatment) + error_of(self.control)
+
+    def support(self) -> tuple[float, float]:
+        return self._support
+
+    @functools.cached_property
+    def _support(self) -> tuple[float, float]:
+        treatment, control = (arm.distribution.support() for arm in self._arms)
+        low, high = self.scale.effect(np.array(treatment), np.array(control[::-1])).tolist()
+        return low, high
+
+    @property
+    def _arms(self) -> tuple[Unbounded, Unbounded]:
+        return self._gap.treatment, self._gap.control
+
+    def _gaps(self, x: Values) -> Array:
+        return np.asarray(np.log(x) if self.scale.is_ratio else x, float)
+
+    def _cdf(self, x: Values) -> Values:
+        return self._gap.tail(self._gaps(x), upper=False)
+
+    def _sf(self, x: Values) -> Values:
+        return self._gap.tail(self._gaps(x), upper=True)
+
+    def _logpdf(self, x: Values) -> Values:
+        # At an end of the range the density is its limit there.
+        low, high = self.support()
+        gaps = self._gaps(
+            np.clip(x, max(np.nextafter(low, 1), low + 1e-300), np.nextafter(high, 0))
+        )
+        return self._gap.log_density(gaps) - (gaps if self.scale.is_ratio else 0)
+
+    def _tail_and_density(self, x: Array, upper: bool) -> tuple[Array, Array]:
+        tail, density = self._gap.tail_and_density(self._gaps(x), upper=upper)
+        return np.minimum(tail, 1), density / x if self.scale.is_ratio else density
+
+    def _guess(self, score: Array) -> Array:
+        centres, widths = [arm.moments[0] for arm in self._arms], self._gap.widths
+        if not math.isfinite(sum(widths)):
+            centres = [arm.distribution.median() for arm in self._arms]
+            widths = self._arms[0].zoom.width, self._arms[1].zoom.width
+        centre, shift = self.scale.effect(*centres), math.hypot(*widths) * score
+        return np.asarray(centre * np.exp(shift) if self.scale.is_ratio else centre + shift)
+
+    @functools.cached_property
+    def _moments(self) -> tuple[float, float]:
+        treatment, control = self._arms
+        scale, tolerance = self.scale, self._gap.tolerance
+        if scale.is_ratio:
+            return product_moments(
+                factor_moments(treatment, self._widest(self.treatment), scale, 1, tolerance),
+                factor_moments(control, self._widest(self.control), scale, -1, tolerance),
+            )
+        (first, first_sd), (second, second_sd) = treatment.moments, control.moments
+        if 1e6 * (first_sd + second_sd) < abs(second):
+            first, second = (_mean_minus(arm.distribution, second) for arm in self._arms)
+        sd = math.hypot(first_sd, second_sd)
+        return first - second, sd * sd
+
+    def _widest(self, arm: Arm) -> Distribution | None:
+        """A learned discount's component at the least borrowing that its prior allows."""
+        if not isinstance(arm, Belief) or len(arm.weighted.weights) == 1:
+            return None
+        lowest = np.array([discount.support()[0] for discount in arm.weighted.discounts])
+        hyper = arm.problem.posterior_at(np.maximum(lowest, 1e-100))
+        return arm.model.marginal(hyper, arm.model.parameter(self.parameter))
+
+    def _mean(self) -> Values:
+        return np.float64(self._moments[0])
+
+    def _var(self) -> Values:
+        return np.float64(self._moments[1])
+
+    def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
+        if self.scale is DIFFERENCE:
+            return np.subtract(*(arm.distribution._rvs(shape, rng) for arm in self._arms))
+        first, second = (arm.linked(arm.draw(shape, rng), self.scale) for arm in self._arms)
+        return np.exp(first - second)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scale and the figures as plain numbers and text."""
+        names = {"scale": self.scale.name, "parameter": self.parameter}
+        return names | self.figures._asdict() | {"numerical_error": self.numerical_error}
+
+    def __str__(self) -> str:
+        row = figure_row(self.scale.written(self.parameter), self.figures)
+        return table([["Effect", *HEADINGS], row])
+
+
+def contrast(
+    *,
+    treatment: Arm,
+    control: Arm,
+    scale: str | Scale = "difference",
+    parameter: str | None = None,
+    tolerance: float = TOLERANCE,
+) -> Contrast:
+    """The distribution of the effect of `treatment` against `control`, by integration.
+
+    Args:
+        treatment: A fit, a power prior, or a continuous distribution.
+        control: The same, independent of the treatment arm.
+        scale: "difference", "ratio" or "odds-ratio".
+        parameter: Which of the model's parameters. The default is the first.
+        tolerance: The largest error in a probability that the integration may add.
+    """
+    scale = as_scale(scale)
+    arms = marginal_of(treatment, parameter), marginal_of(control, parameter)
+    if isinstance(treatment, Belief) and isinstance(control, Belief):
+        _require_one_quantity(treatment, control, parameter)
+    if any(arm.discrete for arm in arms):
+        raise InputError("a contrast needs two continuous distributions")
+    lows, highs = zip(*(arm.support() for arm in arms), strict=True)
+    support = min(lows), max(highs)
+    scale.check(support)
+    first, second = (Unbounded(arm, natural_scale(support)) for arm in arms)
+    gap = Gap(first, second, scale, fields.as_positive("tolerance", tolerance))
+    return Contrast(treatment, control, scale, parameter, gap)
+
 
 def marginal_of(arm: Arm, parameter: str | None) -> Distribution:
+    """The distribution of one of an arm's parameters."""
     if isinstance(arm, Distribution):
         return arm
     if not isinstance(arm, Belief):
         raise InputError(f"an arm must be a fit, a power prior or a distribution, got {arm!r}")
-    return arm.parameters[arm.model.parameter(parameter)]
+    return arm.weighted.marginal(arm.model.parameter(parameter))
 
 
-@attrs.frozen(eq=False, repr=False, slots=False)
-class Contrast(Distribution):
-    treatment: Distribution
-    control: Distribution
-    scale: Scale
-    numerical_error: float = 1e-9
-
-    def __attrs_post_init__(self) -> None:
-        scores = np.linspace(-7, 7, 113)
-        weights = np.exp(-scores * scores / 2)
-        vars(self).update(x=self.control.ppf(special.ndtr(scores)), w=weights / weights.sum())
-
-    def support(self) -> tuple[float, float]:
-        return (0.0 if self.scale.is_ratio else -np.inf), np.inf
-
-    def _cdf(self, x: Values) -> Values:
-        return self.treatment.cdf(self.scale.threshold(self.x, x[..., None])) @ self.w
-
-    def _logpdf(self, x: Values) -> Values:
-        t = self.scale.threshold(self.x, x[..., None])
-        density = (self.treatment.pdf(t) * self.scale.stretch(t)) @ self.w
-        return np.log(density / (x if self.scale.is_ratio else 1))
-
-    def _effects(self) -> Values:
-        t = self.treatment.ppf(special.ndtr(np.linspace(-7, 7, 113)))
-        return self.scale.effect(t[:, None], self.x)
-
-    def _mean(self) -> Values:
-        return self.w @ self._effects() @ self.w
-
-    def _var(self) -> Values:
-        return self.w @ (self._effects() - self._mean()) ** 2 @ self.w
+def error_of(arm: Arm | None) -> float:
+    """An arm's numerical error. A bare distribution is taken as exact."""
+    return arm.numerical_error if isinstance(arm, Belief | Contrast) else 0.0
 
 
-def contrast(
-    *, treatment: Arm, control: Arm, scale: str | Scale = "difference", parameter: str | None = None
-) -> Contrast:
-    arms = marginal_of(treatment, parameter), marginal_of(control, parameter)
-    for arm in arms:
-        as_scale(scale).check(arm.support())
-    return Contrast(*arms, as_scale(scale))
+def _require_one_quantity(treatment: Belief, control: Belief, parameter: str | None) -> None:
+    first, second = treatment.model, control.model
+    names = first.parameter(parameter), second.parameter(parameter)
+    if first.name == second.name:
+        same = names[0] == names[1]
+    else:
+        same = first.meaning == second.meaning != ConjugateLikelihood.meaning
+        same &= names == (first.parameters[0], second.parameters[0])
+    if not same:
+        one, other = (
+            f"{model.meaning if name == 'theta' else name} of {model.name!r}"
+            for model, name in zip((first, second), names, strict=True)
+        )
+        raise InputError(
+            f"the treatment arm has the {one} and the control arm has the {other}, "
+            "which are not the same quantity"
+        )
+
+
+def _mean_minus(distribution: Distribution, reference: float) -> float:
+    if isinstance(distribution, Mixture):
+        return float(distribution.components._mean_minus(reference) @ distribution.weights)
+    return float(distribution._mean_minus(reference))

@@ -93,3 +93,10 @@ def as_scale(scale: str | Scale) -> Scale:
     if not isinstance(scale, str) or scale not in SCALES:
         raise unknown("scale", scale, SCALES)
     return SCALES[scale]
+
+
+def natural_scale(support: tuple[float, float]) -> Scale:
+    """The scale with the narrowest domain that holds this range."""
+    if support[0] < 0:
+        return DIFFERENCE
+    return ODDS_RATIO if support[1] <= 1 else RATIO

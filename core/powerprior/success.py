@@ -12,7 +12,7 @@ import numpy as np
 from powerprior import fields
 from powerprior.arrays import Values
 from powerprior.belief import Belief, Printable
-from powerprior.contrasts import Arm, Contrast, contrast, marginal_of
+from powerprior.contrasts import Arm, Contrast, contrast, error_of, marginal_of
 from powerprior.distributions.base import Distribution
 from powerprior.errors import ImproperError, InputError, PowerPriorError, UndefinedError, unknown
 from powerprior.power_prior import Fit
@@ -222,7 +222,7 @@ class Verdict(Printable):
         """An estimate of the largest error in a probability."""
         if isinstance(self.effect, Contrast):
             return self.effect.numerical_error
-        return float(getattr(self.treatment or self.control, "numerical_error", 0.0))
+        return error_of(self.treatment) + error_of(self.control)
 
     @property
     def is_close(self) -> bool:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from powerprior.power_prior import Fit, PowerPrior
 
 IMPROPER = "needs a proper baseline"
-_HEADINGS = ["Mean", "SD", "2.5%", "Median", "97.5%"]
+HEADINGS = ["Mean", "SD", "2.5%", "Median", "97.5%"]
 #: A discount has barely moved if its mean moved less than this many prior SDs, and its SD by less
 #: than this share. Perfect agreement under a uniform prior moves the mean by 0.1 to 0.6.
 _BARELY = 0.3
@@ -97,7 +97,7 @@ class Summary(Printable):
     def __str__(self) -> str:
         first, *others = self.parameters
         label = self.problem.model.meaning if first == "theta" else first
-        rows = [["Posterior", *_HEADINGS], figure_row(label, self.parameters[first])]
+        rows = [["Posterior", *HEADINGS], figure_row(label, self.parameters[first])]
         if self.problem.historical:
             rows.append(figure_row("  no borrowing", self.no_borrowing))
             rows.append(figure_row("  full borrowing", self.full_borrowing))

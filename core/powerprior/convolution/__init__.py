@@ -1,0 +1,1 @@
+"""The integrals behind a contrast of two independent arms."""

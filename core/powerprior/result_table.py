@@ -151,7 +151,7 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
         return "\n\n".join(filter(None, [self.title, table, "\n".join(self.notes)]))
 
     def _printed(self, most_rows: int | None) -> tuple[list[list[str]], list[bool]]:
-        """The headings and rows as text, and which columns hold text. Empty columns are left out."""
+        """The headings and rows as text, without empty columns, and which columns hold text."""
         names = [n for n in self.columns if n not in self.hidden and set(self[n]) - {None, ""}]
         rows = [[self.shown(name, row) for name in names] for row in self]
         if most_rows is not None and len(rows) > most_rows:

@@ -1,0 +1,146 @@
+"""Effective sample sizes: how much information a prior holds, and how much a fit borrowed."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior import hyper as hypers
+from powerprior.arrays import Array
+from powerprior.belief import Printable
+from powerprior.borrowing import Borrowing, borrowing
+from powerprior.curvature import Curvature
+from powerprior.distributions.mixture import Mixture
+from powerprior.errors import (
+    InputError,
+    PowerPriorError,
+    ToleranceError,
+    UndefinedError,
+)
+from powerprior.power_prior import Fit, PowerPrior
+from powerprior.quadrature.prior import FLOOR
+from powerprior.text import number, table
+
+#: An ELIR is refused if its error may pass this share of it, or of one unit.
+_WORST_ERROR = 1e-3
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class EffectiveSampleSize(Printable):
+    """Information about `theta`, in `unit`, by three methods.
+
+    A figure that is undefined raises when it is read. Printing and `to_dict` give the reason.
+    """
+
+    prior: PowerPrior
+    fit: Fit | None = None
+
+    @property
+    def unit(self) -> str:
+        """What the sizes count."""
+        return self.prior.model.size_unit
+
+    @functools.cached_property
+    def borrowing(self) -> Borrowing:
+        """The details of `borrowed`: the ratio of variances, and the total size."""
+        if self.fit is None:
+            raise UndefinedError("the ratio of posterior variances needs current data")
+        return borrowing(self.fit)
+
+    @property
+    def borrowed(self) -> float:
+        """What the history added to the fit, by the ratio of variances. It can be negative."""
+        if self.borrowing.borrowed is None:
+            raise UndefinedError(self.borrowing.reason)
+        return self.borrowing.borrowed
+
+    @functools.cached_property
+    def elir(self) -> float:
+        """The prior's expected local information ratio, baseline included."""
+        prior, weighted = self.prior, self.prior.weighted
+        if not prior.model.supports("fisher_information"):
+            raise prior.model._lacks("fisher_information")
+        lowest = np.array([[max(each.support()[0], FLOOR) for each in prior.discounts]])
+        is_learned = weighted.quadrature is not None
+        weakest = prior.problem.proper_posterior_at(lowest) if is_learned else weighted.hyper
+        value, error = Curvature(
+            self._mixture(weighted.hyper, weighted.weights),
+            prior.model.fisher_information,
+            self._mixture(weakest, np.ones(1) if is_learned else weighted.weights),
+            self._rounded,
+        ).mean()
+        if not error <= _WORST_ERROR * max(abs(value), 1):
+            raise ToleranceError(f"the ELIR's integral did not settle: its error is {error:.0e}")
+        return value
+
+    @functools.cached_property
+    def moment(self) -> float:
+        """The size of the conjugate prior that has the prior's mean and variance."""
+        model, figures = self.prior.model, self.prior.theta.figures
+        mean, variance = figures.mean, figures.sd**2
+        if not math.isfinite(variance):
+            raise UndefinedError("the prior has no finite variance")
+        if model.supports("moment_size"):
+            return float(model.moment_size(mean, variance))
+        if model.parameters[0] in model.outcome_fields:
+            # One unit's outcome estimates theta, and varies by its own noise and by the prior.
+            return float(self.prior.predictive(1, outcome=model.parameters[0]).var() / variance - 1)
+        # The prior mean of one unit's sampling variance, from those two moments alone.
+        low, high = self.prior.theta.support()
+        step = min(figures.sd, (mean - low) / 2, (high - mean) / 2)
+        below, at, above = 1 / model.fisher_information(mean + step * np.array([-1, 0, 1]))
+        return float(at / variance + (below - 2 * at + above) / (2 * step**2))
+
+    def _mixture(self, hyper: hypers.Hyper, weights: Array) -> Mixture:
+        model = self.prior.model
+        return Mixture(
+            lambda i: model.marginal(hypers.take(hyper, i), model.parameters[0]), weights
+        )
+
+    def _rounded(self, flat: float) -> float:
+        if self.prior.weighted.quadrature is None:
+            return 0.0
+        return max(0.0, 1 - min(float(each.cdf(0.0)) for each in self.prior.discounts) / flat)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Each method's figure, or None and the reason for that."""
+        content: dict[str, Any] = {"unit": self.unit, "reasons": {}}
+        for name in ("elir", "moment") if self.fit is None else ("borrowed", "elir", "moment"):
+            try:
+                content[name] = getattr(self, name)
+            except PowerPriorError as error:
+                kind = "undefined" if isinstance(error, UndefinedError) else "not available"
+                content[name], content["reasons"][name] = None, f"{kind}: {error}"
+        return content
+
+    def __str__(self) -> str:
+        content = self.to_dict()
+        labels = {
+            "borrowed": "borrowed, by the variance ratio",
+            "elir": "the prior's, by ELIR",
+            "moment": "the prior's, by moments",
+        }
+        rows = [
+            [label, content["reasons"].get(name) or number(content[name])]
+            for name, label in labels.items()
+            if name in content
+        ]
+        return table([["Effective sample size", self.unit], *rows], left=2)
+
+
+def effective_sample_size(source: PowerPrior | Fit) -> EffectiveSampleSize:
+    """The effective sample size of a prior, or of a fit and its prior.
+
+    The result has `elir` and `moment` for the prior and, for a fit, `borrowed`.
+    """
+    if isinstance(source, Fit):
+        return EffectiveSampleSize(source.prior, source)
+    if isinstance(source, PowerPrior):
+        return EffectiveSampleSize(source)
+    raise InputError(
+        f"an effective sample size needs a power prior or a fit, got {type(source).__name__}"
+    )

@@ -75,7 +75,8 @@ class Plan:
         """The table that `data` names. Each call reads it again."""
         if self.data is None:
             raise InputError("no table was given: name a file, or set data in the plan")
-        return Trial(self.data)
+        names = "columns", "labels", "sheet", "decimal", "encoding"
+        return Trial(self.data, **{name: getattr(self, name) for name in names})
 
     def built_model(self) -> Model:
         """The model, with its baseline prior and constants."""

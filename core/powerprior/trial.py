@@ -2,48 +2,103 @@
 
 from __future__ import annotations
 
-import csv
+import contextlib
+import hashlib
 import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
 
-from powerprior import registry
+from powerprior import registry, text
+from powerprior.belief import Printable
+from powerprior.errors import InputError, unknown
 from powerprior.inputs import read_studies
 from powerprior.likelihood import Model, Study
 from powerprior.power_prior import Fit, PowerPrior
+from powerprior.tables.cells import MOST_BYTES, Sheet
+from powerprior.tables.delimited import read_delimited
+from powerprior.tables.frames import Frame
+from powerprior.tables.groups import Group, group_rows
+from powerprior.tables.numerals import MARKS
+from powerprior.tables.records import Record, find_layout, missing_columns, read_records
+from powerprior.tables.table import Table
+from powerprior.tables.vocabulary import ARMS, SOURCES, Vocabulary
 
 
-class Trial:
-    """The table `study, source, arm` and a model's own columns, from a file or a data frame."""
+@attrs.frozen(eq=False, repr=False, init=False)
+class Trial(Printable):
+    """The table `study, source, arm` and a model's own columns, with a row per study or patient.
 
-    def __init__(self, table: Any) -> None:
-        if isinstance(table, str | os.PathLike):
-            with open(table, newline="", encoding="utf-8") as file:
-                self._rows = list(csv.DictReader(file))
+    Args:
+        table: The path of a CSV, TSV or xlsx file, or a pandas or polars frame.
+        columns: Our name for each of your columns, such as `{"Responders": "events"}`.
+        labels: What your labels mean, by column, such as `{"arm": {"Placebo": "control"}}`.
+        sheet: A workbook's sheet, if several have a table.
+        decimal: The decimal mark, "." or ",", if a number such as 1,236 leaves it open.
+        encoding: A text file's encoding, if it is not Unicode or Western Windows.
+    """
+
+    #: The file that was read, or None for a frame.
+    file: Path | None
+    #: The sheet that was read, if the file is a workbook.
+    sheet: str | None
+    _content: bytes | None
+    _table: Table
+    _groups: tuple[Group, ...]
+    _records: list[tuple[Model, list[Record]]] = attrs.field(init=False, factory=list)
+
+    def __init__(
+        self,
+        table: Any,
+        *,
+        columns: Mapping[str, str] | None = None,
+        labels: Mapping[str, Mapping[Any, Any]] | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        if decimal not in (None, *MARKS):
+            raise InputError(f"decimal must be '.' or ',', got {decimal!r}")
+        vocabulary = Vocabulary(columns or {}, labels or {})
+        file = Path(table) if isinstance(table, str | os.PathLike) else None
+        cells: Sheet
+        if file is None:
+            content, sheet, cells = None, None, Frame(table)
         else:
-            columns = [list(table[name]) for name in table.columns]
-            rows = zip(*columns, strict=True)
-            self._rows = [dict(zip(table.columns, row, strict=True)) for row in rows]
+            with _naming(file, None):
+                content = _read_bytes(file)
+                sheet, cells = _read_cells(content, sheet, encoding, vocabulary)
+        with _naming(file, sheet):
+            read = Table(cells, vocabulary, decimal)
+            if not read.has("source"):
+                raise missing_columns(read, [["source"]])
+            self.__attrs_init__(file, sheet, content, read, group_rows(read))
+
+    @property
+    def sha256(self) -> str | None:
+        """The SHA-256 hash of the file as it was read, or None for a frame."""
+        return None if self._content is None else hashlib.sha256(self._content).hexdigest()
 
     @property
     def has_treatment(self) -> bool:
         """Whether any row is of the treatment arm."""
-        return any(row.get("arm") == "treatment" for row in self._rows)
+        return any(group.arm == "treatment" for group in self._groups)
 
     def matches(self, model: str | Model) -> bool:
         """Whether the table has the model's own columns."""
-        return set(_columns(registry.model(model))) <= set(self._rows[0])
+        return find_layout(registry.model(model), self._table) is not None
 
     def studies(self, model: str | Model, source: str, arm: str = "control") -> tuple[Study, ...]:
-        """The "historical" or "current" studies of one arm."""
+        """The "historical" or "current" studies of one arm. A fault in any row is refused."""
+        for kind, name, choices in ("source", source, SOURCES), ("arm", arm, ARMS):
+            if name not in choices:
+                raise unknown(kind, name, choices)
         model = registry.model(model)
-        records = [
-            {"study": row.get("study")} | {name: float(row[name]) for name in _columns(model)}
-            for row in self._rows
-            if (row["source"], row.get("arm") or "control") == (source, arm)
-        ]
-        return read_studies(model, records, source)
+        with _naming(self.file, self.sheet):
+            chosen = [each.study for each in self._read(model) if each[:2] == (source, arm)]
+            return read_studies(model, chosen, source)
 
     def prior(self, model: str | Model, arm: str = "control", **options: Any) -> PowerPrior:
         """One arm's power prior. The options are those of `PowerPrior`."""
@@ -51,8 +106,61 @@ class Trial:
 
     def fit(self, model: str | Model, arm: str = "control", **options: Any) -> Fit:
         """One arm's fit. The options are those of `PowerPrior`."""
-        return self.prior(model, arm, **options).update(self.studies(model, "current", arm))
+        current = self.studies(model, "current", arm)
+        if not current:
+            with _naming(self.file, self.sheet):
+                raise InputError(f"it has no row whose source is current and whose arm is {arm}")
+        return self.prior(model, arm, **options).update(current)
+
+    def _read(self, model: Model) -> list[Record]:
+        for known, records in self._records:
+            if known == model:
+                return records
+        records = read_records(model, self._table, self._groups)
+        self._records[:] = [*self._records[-7:], (model, records)]
+        return records
+
+    def __str__(self) -> str:
+        rows = [
+            (group.study, group.source, group.arm or ARMS[0], f"{len(group.places):,}")
+            for group in self._groups
+        ]
+        columns = ", ".join(filter(None, self._table.names))
+        table = text.table([("Study", "Source", "Arm", "Rows"), *rows], left=3)
+        return f"Trial from {_origin(self.file, self.sheet)}\nColumns: {columns}\n\n{table}"
 
 
-def _columns(model: Model) -> list[str]:
-    return [field.name for field in attrs.fields(model.study_type) if field.name != "study"]
+def _read_bytes(file: Path) -> bytes:
+    try:
+        size = file.stat().st_size
+        with file.open("rb") as stream:  # a pipe does not know its size
+            raw = stream.read(MOST_BYTES + 1) if size <= MOST_BYTES else b""
+    except OSError as error:
+        raise InputError(error.strerror) from None
+    if max(size, len(raw)) > MOST_BYTES:
+        raise InputError(f"it is larger than the limit of {MOST_BYTES // 10**6} MB")
+    return raw
+
+
+def _read_cells(
+    raw: bytes, sheet: str | None, encoding: str | None, vocabulary: Vocabulary
+) -> tuple[str | None, Sheet]:
+    if raw.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError("it is an xls workbook or has a password; save it as plain xlsx or CSV")
+    if raw.startswith(b"PK\x03\x04"):
+        from powerprior.tables.workbook import read_workbook
+
+        return read_workbook(raw, sheet, vocabulary.is_header)
+    return None, read_delimited(raw, encoding, vocabulary.header_score)
+
+
+def _origin(file: Path | None, sheet: str | None) -> str:
+    return "the data frame" if file is None else f"{file}" + f", sheet {sheet!r}" * bool(sheet)
+
+
+@contextlib.contextmanager
+def _naming(file: Path | None, sheet: str | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{_origin(file, sheet)}: {error}") from None

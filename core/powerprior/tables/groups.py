@@ -1,0 +1,87 @@
+"""Which study, source and arm each row of a table belongs to."""
+
+from __future__ import annotations
+
+import functools
+
+import attrs
+import numpy as np
+
+from powerprior.errors import InputError, unknown
+from powerprior.inputs import MOST_STUDIES
+from powerprior.tables.cells import Indices, key_of
+from powerprior.tables.table import Table
+from powerprior.tables.vocabulary import ARMS, KEYS, SOURCES
+
+#: The history and the current data, of two arms.
+MOST_GROUPS = 4 * MOST_STUDIES
+
+
+@attrs.frozen(eq=False)
+class Group:
+    """The rows that share a study, a source and an arm. Each is "" where the table gives none."""
+
+    study: str
+    source: str
+    arm: str
+    places: Indices
+
+
+def group_rows(table: Table) -> tuple[Group, ...]:
+    """The groups, in order of their first rows."""
+    if not len(table):
+        raise InputError("it has no rows of data")
+    readers = {
+        "source": functools.partial(_choose, "source", SOURCES),
+        "arm": lambda text: text and _choose("arm", ARMS, text),
+        "study": str,
+    }
+    labels, codes = {}, np.zeros(len(table), np.intp)
+    try:
+        for name, read in readers.items():
+            labels[name], places = table.labels(name, read) if table.has(name) else (("",), 0)
+            codes *= len(labels[name])
+            codes += places
+    finally:
+        table.check_row_lengths()  # the likely cause of an odd label
+    _check_arm_column(table)
+    counts = np.bincount(codes)
+    present = np.flatnonzero(counts)
+    if len(present) > MOST_GROUPS:
+        raise InputError(
+            f"it has {len(present):,} studies and arms, and the limit is {MOST_STUDIES} studies"
+        )
+    small = codes.astype(np.min_scalar_type(len(counts)))  # sorts in linear time
+    rows = np.split(np.argsort(small, kind="stable"), np.cumsum(counts[present])[:-1])
+    indices = np.unravel_index(present, [len(each) for each in labels.values()])
+    groups = (
+        Group(places=places, **{name: labels[name][i] for name, i in zip(labels, at, strict=True)})
+        for places, *at in zip(rows, *indices, strict=True)
+    )
+    return tuple(sorted(groups, key=lambda group: int(group.places[0])))
+
+
+def _choose(column: str, choices: tuple[str, ...], text: str) -> str:
+    if not text:
+        raise InputError(
+            f"the value is missing; write {' or '.join(choices)}, or remove the row if it is a "
+            "note or a total"
+        )
+    if key_of(text) not in choices:
+        raise InputError(
+            f"{unknown(column, text, choices)} Say what your label means with --label "
+            f"{column}:YOURS=OURS (labels= in Python)."
+        )
+    return key_of(text)
+
+
+def _check_arm_column(table: Table) -> None:
+    """Without this, arms under another heading would be pooled."""
+    if table.has("arm"):
+        return
+    for index, name in enumerate(table.names):
+        if key_of(name) not in KEYS and "treatment" in map(key_of, table.sample(index)):
+            raise InputError(
+                f"the column {name!r} holds arms, but is not named 'arm'; rename it, or use "
+                f"--column '{name}=arm' (columns= in Python)"
+            )

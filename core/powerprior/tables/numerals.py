@@ -1,0 +1,113 @@
+"""Numbers as people write them."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior.arrays import Array
+from powerprior.errors import InputError
+from powerprior.tables.cells import Cells, key_of, value_of
+
+MARKS = {".": "point", ",": "comma"}
+_OTHER = {".": ",", ",": "."}
+_FLAGS = {"true": True, "false": False, "yes": True, "no": False}
+# Full-width forms, the minus sign and other spaces. NFKC would turn an exponent into digits.
+_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_ASCII |= str.maketrans("\u2212\u00a0\u2009\u202f", "-   ")
+_PATTERNS = {
+    mark: re.compile(
+        rf"[+-]?(?=[{mark}]?\d)"
+        rf"(?:\d*|[1-9]\d{{0,2}}(?P<group>[{other} '\u2019])\d{{3}}(?:(?P=group)\d{{3}})*)"
+        rf"(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?",
+        re.ASCII,
+    )
+    for mark, other in _OTHER.items()
+}
+
+
+@attrs.frozen
+class Notation:
+    """A table's decimal mark, if known, and whether the other mark is known to group thousands."""
+
+    mark: str | None
+    groups: bool = False
+
+    @classmethod
+    def of(cls, columns: Sequence[Cells], usual: str | None) -> Notation:
+        """What the first number that can be read in only one way shows."""
+        if usual and not any(_holds(cells, _OTHER[usual]) for cells in columns):
+            return cls(usual)
+        marks = (next(iter(r)) for r in map(_readings, _marked(columns, *MARKS)) if len(r) == 1)
+        mark = next(marks, None)
+        if mark is None:
+            return cls(None)
+        grouped = _marked(columns, _OTHER[mark])
+        return cls(mark, any(_readings(text).keys() == {mark} for text in grouped))
+
+    def read(self, value: Any) -> Any:
+        """One cell's number, or True or False for a word that says so."""
+        if value is None:
+            raise InputError("the value is missing")
+        if not isinstance(value, str):
+            return value if isinstance(value, int | float) else self.read(str(value))
+        readings = _readings(value)
+        if not readings:
+            if key_of(value) in _FLAGS:
+                return _FLAGS[key_of(value)]
+            raise InputError(f"{value!r} is not a number")
+        if len(set(readings.values())) == 2 and not (self.groups or str(self.mark) in value):
+            low, high = sorted(readings.values())
+            raise InputError(
+                f"{value!r} could be {low:g} or {high:g}; give the decimal mark with --decimal "
+                "(decimal= in Python), or write the number without a thousands separator"
+            )
+        mark = self.mark or next(iter(readings))
+        if mark not in readings:
+            raise InputError(f"{value!r} is not a number in a table with a decimal {MARKS[mark]}")
+        return readings[mark]
+
+    def read_plain(self, cells: Cells) -> Array | None:
+        """A whole column at once, if all its cells are finite numbers in the simplest form."""
+        numbers = None
+        if cells.dtype.kind == "S":
+            # Any other character becomes one that no number has.
+            allowed = {byte: byte for byte in b"\0\t\r +-0123456789eE"}
+            allowed |= {ord('"'): ord(" ")} | ({ord(self.mark): ord(".")} if self.mark else {})
+            table = bytes(allowed.get(byte, ord("?")) for byte in range(256))
+            with contextlib.suppress(ValueError), np.errstate(over="ignore"):
+                numbers = np.frombuffer(cells.tobytes().translate(table), cells.dtype).astype(float)
+        elif cells.dtype.kind in "fiu" or set(map(type, cells)) <= {int, float}:
+            numbers = cells.astype(float)
+        return numbers if numbers is not None and np.isfinite(numbers).all() else None
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The number that `text` is under each decimal mark that fits it."""
+    if not text.isascii():
+        text = text.translate(_ASCII)
+    readings = {}
+    for mark, pattern in _PATTERNS.items():
+        if match := pattern.fullmatch(text):
+            readings[mark] = float(text.replace(match["group"] or " ", "").replace(mark, "."))
+    return readings
+
+
+def _holds(cells: Cells, mark: str) -> bool:
+    if cells.dtype.kind == "S":
+        return mark.encode() in cells.tobytes()
+    return cells.dtype.kind == "O" and any(isinstance(c, str) and mark in c for c in cells)
+
+
+def _marked(columns: Sequence[Cells], *marks: str) -> Iterator[str]:
+    """The text of each cell that has one of `marks`."""
+    for cells in columns:
+        if any(_holds(cells, mark) for mark in marks):
+            for value in map(value_of, map(cells.item, range(len(cells)))):
+                if isinstance(value, str) and any(mark in value for mark in marks):
+                    yield value

@@ -1,0 +1,184 @@
+"""A model's studies from the rows of a table."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from powerprior.errors import InputError
+from powerprior.likelihood import Layout, Model, Study
+from powerprior.tables.cells import Cells, Indices, key_of
+from powerprior.tables.groups import MOST_GROUPS, Group
+from powerprior.tables.table import Table
+from powerprior.tables.vocabulary import ARMS, KEYS
+
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|overall|pooled|combined|all)\b")
+
+
+class Record(NamedTuple):
+    source: str
+    arm: str
+    study: Study
+    #: The place of its first row.
+    place: int
+    #: What the model made the study from.
+    data: dict[str, Any]
+
+
+def find_layout(model: Model, table: Table) -> Layout | None:
+    """The first of the model's layouts that the table satisfies, in any letter case."""
+    fitting = []
+    # A heading can name a parameter, so it keeps its spelling unless that hides a column.
+    for header in _header(table), [name.lower() for name in _header(table)]:
+        layouts = model.layouts(header)
+        fitting += [each for each in layouts if all(map(table.has, each.required))][:1]
+    return max(fitting, key=lambda layout: len(_columns(layout, table)), default=None)
+
+
+def read_records(model: Model, table: Table, groups: Sequence[Group]) -> list[Record]:
+    """Every study in the table, in order. Each row counts in one of them, or is refused."""
+    layout = find_layout(model, table)
+    if layout is None:
+        raise missing_columns(table, [each.required for each in model.layouts(_header(table))])
+    names = _columns(layout, table)
+    columns = table.numbers([name for name in names if name not in layout.text])
+    for name in filter(layout.text.__contains__, names):
+        labels, codes = table.labels(name, _filled)
+        columns[name] = np.array(labels)[codes]
+    split = _patients if layout.observations else _summaries
+    records = []
+    for group, places in split(model, table, groups):
+        pick = _sequence if layout.observations else _value
+        data = {name: pick(cells, places) for name, cells in columns.items()}
+        data["study"] = group.study or None
+        try:
+            study = model.study(data)
+        except InputError as error:
+            raise _located(error, table, places, names) from None
+        records.append(Record(group.source, group.arm or ARMS[0], study, int(places[0]), data))
+    records.sort(key=lambda record: record.place)
+    _check_counted_once(model, table, records)
+    return records
+
+
+def missing_columns(table: Table, options: Sequence[Sequence[str]]) -> InputError:
+    """The error for a table that has none of these sets of columns."""
+    needs = ", or ".join(" and ".join(map(repr, names)) for names in options)
+    present = [name for name in table.names if name]
+    others = {name.lower(): name for name in _header(table)}
+    example = "YOURS=OURS"
+    for name in (name for names in options for name in names if not table.has(name)):
+        if nearest := difflib.get_close_matches(name, others, 1):
+            example = f"'{others[nearest[0]]}={name}'"
+            break
+    return InputError(
+        f"it needs a column for {needs}, and has {present}; rename yours, or use "
+        f"--column {example} (columns= in Python)"
+    )
+
+
+def _header(table: Table) -> list[str]:
+    return [name for name in table.names if name and key_of(name) not in KEYS]
+
+
+def _columns(layout: Layout, table: Table) -> list[str]:
+    return [*layout.required, *filter(table.has, layout.optional)]
+
+
+def _filled(text: str) -> str:
+    if not text:
+        raise InputError("the value is missing")
+    return text
+
+
+def _sequence(cells: Cells, places: Indices) -> Cells:
+    return cells[places]
+
+
+def _value(cells: Cells, places: Indices) -> Any:
+    value = cells.item(places[0])
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e16
+    return int(value) if is_whole else value
+
+
+def _summaries(
+    model: Model, table: Table, groups: Sequence[Group]
+) -> Iterator[tuple[Group, Indices]]:
+    for group in groups:
+        if group.study and len(group.places) > 1:
+            raise _repeated(model, table, group.study, *group.places[:2])
+        if len(table) > MOST_GROUPS:
+            raise InputError(f"its {len(table):,} rows are too many studies{_hint(model, table)}")
+        for places in group.places[:, None]:
+            yield group, places
+
+
+def _patients(
+    model: Model, table: Table, groups: Sequence[Group]
+) -> Iterator[tuple[Group, Indices]]:
+    # A label may be left out for a whole set of patients, but not for some of them.
+    named = {group.source for group in groups if group.study}
+    assigned = {(group.source, group.study) for group in groups if group.arm}
+    for group in groups:
+        if not group.study and group.source in named:
+            raise InputError(f"{table.where(group.places[0], 'study')}: the value is missing")
+        if not group.arm and (group.source, group.study) in assigned:
+            raise InputError(f"{table.where(group.places[0], 'arm')}: the value is missing")
+        yield group, group.places
+
+
+def _located(error: InputError, table: Table, places: Indices, names: list[str]) -> InputError:
+    """A model's refusal, with the row and column in place of its own count of observations."""
+    message = str(error)
+    name = next((name for name in names if message.startswith(f"{name} ")), None)
+    if counted := re.search(r" in observation (\d+)", message):
+        places, message = places[int(counted[1]) - 1 :][:1], message.replace(counted[0], "", 1)
+    if len(places) > 1:
+        return InputError(f"the study that starts in {table.where(places[0])}: {message}")
+    return InputError(f"{table.where(places[0], name)}: {message}")
+
+
+def _check_counted_once(model: Model, table: Table, records: list[Record]) -> None:
+    firsts: dict[tuple[str, str, str], int] = {}
+    for record in records:
+        if not (name := record.study.study):
+            continue
+        first = firsts.setdefault((record.source, record.arm, name), record.place)
+        if first != record.place:
+            raise _repeated(model, table, name, first, record.place)
+        if _TOTAL.match(key_of(name)) and _is_total(model, record, records):
+            raise InputError(
+                f"{table.where(record.place)}: {name!r} looks like a total of other rows, whose "
+                "patients would count twice; remove it, or rename it if it is a study"
+            )
+
+
+def _is_total(model: Model, record: Record, records: list[Record]) -> bool:
+    """Whether it is the size of the other rows, of its source, or of its source and arm."""
+    others = [other for other in records if not _TOTAL.match(key_of(other.study.study))]
+    size = model.size(record.study)
+    for shared in range(3):
+        sizes = [model.size(o.study) or 0 for o in others if o[:shared] == record[:shared]]
+        if len(sizes) > 1 and (size is None or math.isclose(size, sum(sizes), rel_tol=0.01)):
+            return True
+    return False
+
+
+def _repeated(model: Model, table: Table, name: str, first: int, second: int) -> InputError:
+    return InputError(
+        f"{table.where(second)} repeats the study {name!r} of {table.where(first)}, with the same "
+        f"source and arm{_hint(model, table)}"
+    )
+
+
+def _hint(model: Model, table: Table) -> str:
+    layouts = [layout for layout in model.layouts(_header(table)) if layout.observations]
+    if not layouts:
+        return ""
+    names = ", ".join(layouts[0].required + layouts[0].optional)
+    return f" (for one row per patient, name the columns {names})"

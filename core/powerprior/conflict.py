@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
 import attrs
 import numpy as np
 
@@ -9,9 +13,12 @@ from powerprior import hyper as hypers
 from powerprior.belief import Printable
 from powerprior.discounts.problem import Problem
 from powerprior.errors import UndefinedError
+from powerprior.likelihood import Study, study_names
 
 #: The chance that data which do come from the pooled prior are said to conflict, at most.
 LEVEL = 0.05
+
+_CERTAIN = np.ones(1)
 
 
 @attrs.frozen(repr=False)
@@ -24,18 +31,46 @@ class Conflict(Printable):
     probability: float
     #: The tail probability below which the studies conflict.
     threshold: float
+    #: With several studies, the check against each alone, by name. Their thresholds allow for
+    #: their number. A study that predicts nothing by itself is left out.
+    studies: dict[str, Conflict] = attrs.field(factory=dict, hash=False)
 
     @property
     def found(self) -> bool:
-        """Whether the studies conflict."""
+        """Whether the pooled history and the current data conflict."""
         return self.probability < self.threshold
 
-    def __str__(self) -> str:
+    @property
+    def conflicting(self) -> tuple[str, ...]:
+        """The studies that conflict when taken alone. They can cancel in the pooled history."""
+        return tuple(name for name, check in self.studies.items() if check.found)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same content as plain dictionaries, lists and numbers."""
+        studies = [{"study": name} | check._plain() for name, check in self.studies.items()]
+        return self._plain() | {"studies": studies}
+
+    def _plain(self) -> dict[str, Any]:
+        names = "outcome", "side", "probability", "threshold", "found"
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def _tail(self) -> str:
         size = f"{self.probability:.2g}" if self.probability > 1e-100 else "below 1e-100"
-        tail = f"the {self.side} prior-predictive tail probability of {self.outcome} is {size}"
-        if self.found:
-            return f"The historical and current studies conflict: with full borrowing, {tail}."
-        return f"The current data are in line with the history: with full borrowing, {tail}."
+        return f"the {self.side} prior-predictive tail probability of {self.outcome} is {size}"
+
+    def __str__(self) -> str:
+        finding = "The historical and current studies conflict"
+        if not self.found:
+            finding = (
+                f"The current data are in line with the {'pooled ' * bool(self.studies)}history"
+            )
+        lines = [f"{finding}: with full borrowing, {self._tail}."]
+        lines += [
+            f"Taken alone, {name} conflicts with the current data: {self.studies[name]._tail}."
+            for name in self.conflicting
+        ]
+        return "\n".join(lines)
 
 
 def check_conflict(problem: Problem) -> Conflict:
@@ -44,14 +79,30 @@ def check_conflict(problem: Problem) -> Conflict:
     current = [study for study in problem.current if model.size(study) != 0]
     if not current or all(model.size(study) == 0 for study in problem.historical):
         raise UndefinedError("the check needs both historical and current data")
-    hyper = hypers.batched(model, problem.prior_at(np.ones(len(problem.historical))), 1)
-    if not np.all(model.can_learn(hyper)):
+    pooled = _check(problem, problem.historical, current)
+    if len(problem.historical) == 1:
+        return pooled
+    alone = {}
+    for name, study in zip(study_names(problem.historical), problem.historical, strict=True):
+        if model.size(study) != 0:
+            with contextlib.suppress(UndefinedError):
+                alone[name] = _check(problem, [study], current)
+    shared = {
+        name: attrs.evolve(check, threshold=check.threshold / len(alone))
+        for name, check in alone.items()
+    }
+    return attrs.evolve(pooled, studies=shared)
+
+
+def _check(problem: Problem, historical: Sequence[Study], current: Sequence[Study]) -> Conflict:
+    model = problem.model
+    hyper = hypers.updated(model, model.initial(), historical)
+    if not model.can_learn(hyper):
         raise problem.improper("the check needs a proper baseline, or more history")
-    tails = []
+    hyper, tails = hypers.batched(model, hyper, 1), []
     for study in current:
-        predictives = hypers.predictives(model, hyper, np.ones(1), study)
         observed = model.outcomes(study)
-        for name, predictive in predictives.items():
+        for name, predictive in hypers.predictives(model, hyper, _CERTAIN, study).items():
             tail, side = predictive.cdf(observed[name]), "lower"
             if tail > 0.5:
                 upper = predictive.sf(observed[name] - predictive.discrete)

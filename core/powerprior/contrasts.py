@@ -96,7 +96,7 @@ class Contrast(Printable, Distribution):
                 factor_moments(control, self._widest(self.control), scale, -1, tolerance),
             )
         (first, first_sd), (second, second_sd) = treatment.moments, control.moments
-        if 1e6 * (first_sd + second_sd) < abs(second):
+        if 1e3 * (first_sd + second_sd) < abs(second):
             first, second = (_mean_minus(arm.distribution, second) for arm in self._arms)
         sd = math.hypot(first_sd, second_sd)
         return first - second, sd * sd
@@ -192,6 +192,7 @@ def _require_one_quantity(treatment: Belief, control: Belief, parameter: str | N
         raise InputError(
             f"the treatment arm has the {one} and the control arm has the {other}, "
             "which are not the same quantity"
+            + (". Name a parameter" if first.name == second.name else "")
         )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -146,9 +146,17 @@ class Success(Printable):
         other = Success.read(other)
         if other.arms != self.arms:
             raise InputError(f"cannot join a rule on one arm with a rule on two: {self}; {other}")
-        joined = object.__new__(Success)
-        joined.__attrs_init__(self.criteria + other.criteria)
-        return joined
+        return self._of(self.criteria + other.criteria)
+
+    def about(self, parameter: str | None) -> Success:
+        """The same rule, with `parameter` in each criterion that names none."""
+        return self._of(attrs.evolve(c, parameter=c.parameter or parameter) for c in self.criteria)
+
+    @classmethod
+    def _of(cls, criteria: Iterable[Criterion]) -> Success:
+        rule = object.__new__(cls)
+        rule.__attrs_init__(tuple(criteria))
+        return rule
 
     def evaluate(self, *, treatment: Arm | None = None, control: Arm | None = None) -> Verdict:
         """Apply the rule to two fits, or to one under either name if it has no scale."""
@@ -269,9 +277,9 @@ class Verdict(Printable):
             self.rule.criteria, self.probabilities, priors, strict=True
         ):
             needed = criterion.probability
-            prior = "undefined" if before is None else _shown(before, needed)
+            prior = "undefined" if before is None else shown_probability(before, needed)
             verdict = "met" if after > needed else "not met"
-            rows.append([str(criterion), verdict, _shown(after, needed), prior])
+            rows.append([str(criterion), verdict, shown_probability(after, needed), prior])
         lines = [table(rows, left=2)]
         if len(priors) > 1:
             lines.append(f"The rule needs every criterion, and is {'' if self.met else 'not '}met.")
@@ -293,7 +301,7 @@ def _prior(arm: Arm | None) -> Belief | None:
     return arm.prior if isinstance(arm, Fit) else arm
 
 
-def _shown(chance: float, needed: float) -> str:
+def shown_probability(chance: float, needed: float) -> str:
     """Four digits, or as many as tell the probability from 1 and from the one that is needed."""
     for digits in range(4, 10):
         text = f"{chance:.{digits}g}"

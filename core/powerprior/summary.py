@@ -6,9 +6,9 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import attrs
-import numpy as np
 
 from powerprior.belief import Printable
+from powerprior.borrowing import Borrowing, at_one_discount
 from powerprior.conflict import Conflict
 from powerprior.discounts.problem import Problem, describe
 from powerprior.distributions.base import Figures
@@ -38,6 +38,8 @@ class Summary(Printable):
     discounts: tuple[Figures, ...]
     #: Empty for a rule that has no prior.
     discount_priors: tuple[Figures, ...]
+    #: The effective sample size. None without a history.
+    borrowing: Borrowing | None
     log_evidence: float | None
     #: The check, or why there is none.
     conflict: Conflict | str
@@ -86,9 +88,8 @@ class Summary(Printable):
                 for name, before, after in zip(self._names, priors, self.discounts, strict=True)
             ],
             "log_evidence": self.log_evidence,
-            "conflict": None
-            if isinstance(conflict, str)
-            else attrs.asdict(conflict) | {"found": conflict.found},
+            "effective_sample_size": self.borrowing and self.borrowing.to_dict(),
+            "conflict": None if isinstance(conflict, str) else conflict.to_dict(),
             "notes": self.notes,
             "numerical_error": self.numerical_error,
             "quadrature": self.quadrature,
@@ -112,10 +113,15 @@ class Summary(Printable):
             if before is not None:
                 rows.append(figure_row("  its prior", before))
         evidence = IMPROPER if self.log_evidence is None else f"{self.log_evidence:.6f}"
-        error = f"{self.numerical_error:.0e} ({self.quadrature} quadrature)"
-        closing = [
+        method = f" ({self.quadrature} quadrature)" if self.quadrature else ""
+        exact = not (self.numerical_error or self.quadrature)
+        closing = [["Effective sample size", str(self.borrowing)]] if self.borrowing else []
+        closing += [
             ["Log evidence", evidence],
-            ["Numerical error", error if self.quadrature else "0 (closed form)"],
+            [
+                "Numerical error",
+                "0 (closed form)" if exact else f"{self.numerical_error:.0e}{method}",
+            ],
         ]
         parts = [_heading(self.problem, self.rule), table(rows), table(closing, left=2)]
         return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
@@ -124,12 +130,12 @@ class Summary(Printable):
 def summarize(fit: Fit) -> Summary:
     problem, model = fit.problem, fit.model
 
-    def at(discount: float) -> Figures | None:
-        hyper = problem.posterior_at(np.full(len(problem.historical), discount))
-        return (
-            model.marginal(hyper, model.parameters[0]).figures if model.is_proper(hyper) else None
-        )
-
+    parameters = {name: marginal.figures for name, marginal in fit.parameters.items()}
+    first = model.parameters[0]
+    limits = (at_one_discount(problem, discount, first) for discount in (0.0, 1.0))
+    none, full = (None if limit is None else limit.figures for limit in limits)
+    without = None if none is None else none.sd**2
+    borrowing = Borrowing.between(problem, without, parameters[first].sd ** 2)
     conflict: Conflict | str
     try:
         conflict = fit.conflict
@@ -140,9 +146,10 @@ def summarize(fit: Fit) -> Summary:
     return Summary(
         problem=problem,
         rule=str(fit.prior.discount),
-        parameters={name: marginal.figures for name, marginal in fit.parameters.items()},
-        no_borrowing=at(0.0),
-        full_borrowing=at(1.0),
+        parameters=parameters,
+        no_borrowing=none,
+        full_borrowing=full,
+        borrowing=borrowing if problem.historical else None,
         discounts=tuple(discount.figures for discount in fit.discounts),
         discount_priors=tuple(discount.figures for discount in priors),
         log_evidence=None if fit.weighted.log_evidence is None else fit.log_evidence,
@@ -178,9 +185,9 @@ class CrossCheck(Printable):
         gaps = [abs((fit.weighted.log_evidence or 0) - (other.weighted.log_evidence or 0))]
         gaps[0] -= 16 * math.ulp(fit.weighted.log_evidence or 0)
         for first, second in zip(fit.discounts, other.discounts, strict=True):
-            gaps += _gaps(first.figures, second.figures, 1.0)
+            gaps.append(first.figures.distance(second.figures))
         for first, second in zip(fit.parameters.values(), other.parameters.values(), strict=True):
-            gaps += _gaps(first.figures, second.figures, first.figures.spread)
+            gaps.append(first.figures.distance(second.figures) / first.figures.spread)
         return cls(fit, other, max(0.0, *gaps))
 
     @property
@@ -190,18 +197,13 @@ class CrossCheck(Printable):
 
     def __str__(self) -> str:
         if self.fit.weighted.quadrature is None:
-            return "The fit is in closed form, so there is no quadrature to check."
+            return "The fit used no quadrature, so there is none to check."
         first, second = (
             f"{fit.weighted.quadrature} (error {fit.numerical_error:.0e})"
             for fit in (self.fit, self.other)
         )
         verdict = "within" if self.agrees else "MORE THAN"
         return f"{first} and {second} differ by {self.difference:.0e}, {verdict} their errors."
-
-
-def _gaps(first: Figures, second: Figures, scale: float) -> list[float]:
-    pairs = [(x, y) for x, y in zip(first, second, strict=True) if math.isfinite(x)]
-    return [(abs(x - y) - 16 * math.ulp(x)) / scale for x, y in pairs]
 
 
 def _barely_moved(before: Figures, after: Figures) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from powerprior.analysis import analyse
 from powerprior.cli.options import add_json_option, add_plan_options, read_plan
 from powerprior.output import to_json
 
@@ -14,6 +15,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    plan = read_plan(arguments)
-    summary = plan.trial().fit(plan.built_model(), **plan.options).summary()
-    print(to_json("fit", summary.to_dict()) if arguments.json else summary)
+    analysis = analyse(read_plan(arguments))
+    print(to_json("fit", analysis.to_dict()) if arguments.json else analysis)

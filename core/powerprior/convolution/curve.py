@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
@@ -16,6 +17,7 @@ from scipy import special
 
 from powerprior.arrays import Array, Values
 from powerprior.convolution.unbounded import AIM, Unbounded, Zoom
+from powerprior.panels import Panels
 from powerprior.scales import DIFFERENCE, ODDS_RATIO, RATIO, Scale
 
 
@@ -52,7 +54,7 @@ def _tracks(axis: Scale, scale: Scale, gap: float) -> tuple[Track, Track]:
     return Track(math.log1p(-gap), -1, math.log(gap)), Track(-math.log1p(-gap), 1, math.log(gap))
 
 
-def log_slope(axis: Scale, scale: Scale, u: Array) -> Values:
+def _log_slope(axis: Scale, scale: Scale, u: Array) -> Values:
     """Log of the derivative of the scale's link along the axis."""
     if scale is axis:
         return 0.0
@@ -63,7 +65,7 @@ def log_slope(axis: Scale, scale: Scale, u: Array) -> Values:
 
 @attrs.frozen(eq=False, slots=False)
 class Curve:
-    """The points at which link(inner) - link(outer) is `gap`. Results come with their errors."""
+    """The points at which link(inner) - link(outer) is `gap`."""
 
     outer: Unbounded
     inner: Unbounded
@@ -76,66 +78,77 @@ class Curve:
         return _tracks(self.outer.axis, self.scale, gap)
 
     @functools.cached_property
-    def _edges(self) -> Array:
-        pairs = list(zip(self._tracks, (self.outer, self.inner), strict=True))
-        reaches = np.array([track.reaching(arm.reach) for track, arm in pairs])
-        low, high = reaches[:, 0].max(), reaches[:, 1].min()
-        edges = [track.reaching(arm.edges) for track, arm in pairs]
-        knees = [track.sign * (track.knee + np.array([-36, -8, 0])) for track in self._tracks]
-        cuts = np.concatenate(edges + knees).clip(low, high)
-        return np.unique(cuts[np.isfinite(cuts)])
+    def _reach(self) -> Array:
+        """The range of v in which both densities are known."""
+        outer, inner = self._tracks
+        lows, highs = np.transpose(
+            [outer.reaching(self.outer.reach), inner.reaching(self.inner.reach)]
+        )
+        return np.array([lows.max(), highs.min()])
 
-    @functools.cached_property
-    def _zoom(self) -> Zoom:
+    def _integrate(
+        self, log_function: Callable[[Array], Array], span: Array
+    ) -> tuple[Panels, Array]:
+        """Panels over the span, and their nodes."""
+        outer, inner = self._tracks
+        cuts = [span, outer.reaching(self.outer.edges), inner.reaching(self.inner.edges)]
+        zoom = Zoom(0.0, 1.0)
         if self.outer.axis is DIFFERENCE:
-            arm, track = min(
-                zip((self.outer, self.inner), self._tracks, strict=True),
-                key=lambda pair: pair[0].zoom.width,
-            )
-            return Zoom(-track.shift, arm.zoom.width)
-        return Zoom(0.0, 1.0)
+            zoom = Zoom(0.0, self.outer.zoom.width)
+            if self.inner.zoom.width < zoom.width:
+                zoom = Zoom(-inner.shift, self.inner.zoom.width)
+        panels = zoom.integrate(log_function, np.concatenate(cuts).clip(*span))
+        return panels, zoom.outward(panels.nodes)
 
     def _log_outer(self, v: Array) -> Array:
         return self.outer.log_density(self._tracks[0].at(v))
 
-    def tail(self, *, upper: bool) -> tuple[float, float]:
-        """The probability of a difference of links above, or at most, `gap`."""
+    def _log_inner(self, v: Array) -> Values:
+        """The inner arm's density on the scale, times the outer track's slope."""
+        outer, inner = self._tracks
+        u = inner.at(v)
+        slopes = outer.log_slope(v) - _log_slope(self.outer.axis, self.scale, u)
+        return self.inner.log_density(u) + slopes
+
+    def tail(self, *, upper: bool) -> tuple[float, float, float]:
+        """The probability above, or at most, `gap`; its error; and a rough density there."""
         outer, inner = self._tracks
 
         def log_tail(v: Array) -> Array:
             return self.inner.log_tail(inner.at(v), upper=upper)
 
-        # The inner tail is monotone, so its values at the edges bound each panel's part.
-        edges = np.concatenate([[-np.inf], self._edges, [np.inf]])
-        masses, tails = self.outer.masses(outer.at(edges)), np.exp(log_tail(edges))
-        ends = masses[0] * tails[0] + masses[-1] * tails[-1]
+        # The inner tail is monotone, so its values at the outer arm's edges bound each part.
+        (low, high), edges = self._reach, outer.reaching(self.outer.edges)
+        inside = (edges > low) & (edges < high)
+        ends = np.array([-np.inf, low, max(low, high), np.inf])
+        masses = self.outer.masses(np.insert(outer.at(ends), 2, self.outer.edges[inside]))
+        edges = np.insert(ends, 2, edges[inside])
+        tails = np.exp(log_tail(edges))
+        beyond = masses[0] * tails[0] + masses[-1] * tails[-1]
         parts = masses[1:-1] * np.minimum(tails[1:], tails[:-1])
         doubts = masses[1:-1] * np.abs(np.diff(tails))
-        wanted = np.flatnonzero(doubts[1:-1] > AIM / 100 * (ends + parts.sum())) + 1
+        wanted = np.flatnonzero(doubts[1:-1] > AIM * (beyond + parts.sum())) + 1
+        density = 0.0
         if len(wanted):
             first, last = wanted[0], wanted[-1] + 1
-            panels = self._zoom.integrate(
+            panels, v = self._integrate(
                 lambda v: self._log_outer(v) + outer.log_slope(v) + log_tail(v),
-                edges[first : last + 1],
+                edges[[first, last]],
             )
             parts[first:last] = doubts[first:last] = 0
             parts[first] = math.exp(panels.log_total)
             doubts[first] = parts[first] * panels.error
+            v = v[panels.weights > 0]
+            hazards = np.exp(self._log_inner(v) - outer.log_slope(v) - log_tail(v))
+            density = parts[first] * (panels.weights[panels.weights > 0] @ hazards)
         error = doubts.sum() + self.outer.rounding_error + self.inner.rounding_error
-        return float(ends + parts.sum()), float(error)
+        return float(beyond + parts.sum()), float(error), density
 
     def log_density(self) -> tuple[float, float]:
-        """The log density at `gap`."""
-        outer, inner = self._tracks
-
-        def log_function(v: Array) -> Values:
-            u = inner.at(v)
-            stretch = outer.log_slope(v) - log_slope(self.outer.axis, self.scale, u)
-            return self._log_outer(v) + self.inner.log_density(u) + stretch
-
-        if len(self._edges) < 2:
+        """The log density at `gap`, and its error."""
+        if self._reach[0] >= self._reach[1]:
             return -math.inf, 0.0
-        panels = self._zoom.integrate(log_function, self._edges)
+        panels, _ = self._integrate(lambda v: self._log_outer(v) + self._log_inner(v), self._reach)
         at_ends = max(panels.log_values[0, 0], panels.log_values[-1, -1]) - panels.log_total
         if panels.log_total < -1e299:
             return -math.inf, 0.0

@@ -10,7 +10,7 @@ import numpy as np
 
 from powerprior.arrays import Array
 from powerprior.convolution.curve import Curve
-from powerprior.convolution.lattice import REACHES, Lattice
+from powerprior.convolution.lattice import NEGLIGIBLE, REACHES, Lattice
 from powerprior.convolution.unbounded import Unbounded
 from powerprior.errors import ToleranceError
 from powerprior.scales import Scale
@@ -72,10 +72,8 @@ class Gap:
         tails, densities = self._on_lattices(gaps.ravel(), upper, density)
         for place in np.isnan(tails).nonzero()[0]:
             curve, swapped = self._curve(gaps.flat[place])
-            tails[place], error = curve.tail(upper=upper != swapped)
+            tails[place], error, densities[place] = curve.tail(upper=upper != swapped)
             self._require(error)
-            if density:
-                densities[place] = np.exp(curve.log_density()[0])
         return tails.reshape(gaps.shape), densities.reshape(gaps.shape)
 
     def _on_lattices(
@@ -90,14 +88,14 @@ class Gap:
             return np.full(len(gaps), np.nan), np.full(len(gaps), np.nan)
         outer, inner, sign, fineness = self._roles
         if level not in self._lattices:
-            self._lattices[level] = Lattice.over(outer, level, fineness)
+            self._lattices[level] = Lattice.over(outer, level, self.tolerance, fineness)
         lattice, scale, other = self._lattices[level], self.scale, inner.distribution
         if lattice is None:
             return self._on_lattices(gaps, upper, density, level + 1)
         thresholds = scale.inverse(scale.link(lattice.nodes) + sign * gaps[:, None])
         # The tail is needed even for a density: it shows a narrow component between two nodes.
         tails, errors = lattice.average(other._tail(thresholds, upper=bool(upper) != (sign < 0)))
-        good = errors < self.tolerance * np.minimum(tails / _SMALL_TAIL, 1)
+        good = errors + NEGLIGIBLE < self.tolerance * np.minimum(tails / _SMALL_TAIL, 1)
         densities = np.zeros(len(gaps))
         if density:
             densities, errors = lattice.average(other.pdf(thresholds) * scale.stretch(thresholds))

@@ -18,6 +18,8 @@ from powerprior.convolution.unbounded import Unbounded
 
 #: How far the nodes reach at each level, before they are spread out. Each level halves the step.
 REACHES = (9.5, 13.0, 18.0, 26.0)
+#: The weight of the nodes that are left out.
+NEGLIGIBLE = 1e-19
 _STEP = 0.33  # in SDs of the integrand
 _EVEN = 5.0  # the SDs within which the nodes are about evenly spaced
 _FREQUENCY = 0.9 * math.pi
@@ -31,12 +33,12 @@ class Lattice:
     nodes: Array
     #: The weights times 1, a cosine and a sine.
     probes: Array
-    #: How far the weights' total is from 1.
-    shortfall: float
 
     @classmethod
-    def over(cls, arm: Unbounded, level: int, fineness: float = 1.0) -> Lattice | None:
-        """Nodes for an integrand `fineness` times narrower than the arm, unless too many."""
+    def over(
+        cls, arm: Unbounded, level: int, tolerance: float, fineness: float = 1.0
+    ) -> Lattice | None:
+        """Nodes for an integrand `fineness` times narrower than the arm, if they suffice."""
         half = REACHES[level] / _STEP * 2**level * fineness
         (mean, sd), axis = arm.moments, arm.axis
         if not (half < _MOST_NODES / 2 and 1e10 * math.ulp(mean) < sd < math.inf):
@@ -49,13 +51,15 @@ class Lattice:
         nodes = nodes[inside]
         weights = np.exp(arm.distribution._logpdf(nodes)) * (width * axis.stretch(nodes))
         probes = probes[inside] * weights[:, None]
-        shortfall, counted = abs(probes[:, 0].sum() - 1), weights > 1e-20
-        return cls(nodes[counted], probes[counted], shortfall) if shortfall < 1e-6 else None
+        if not abs(probes[:, 0].sum() - 1) < tolerance / 10:
+            return None
+        counted = probes[:, 0] > NEGLIGIBLE / 100
+        return cls(nodes[counted], probes[counted])
 
     def average(self, values: Array) -> tuple[Array, Array]:
         """The mean of a function from its `values` at the nodes, and the error of that."""
         total, real, imaginary = (values @ self.probes).T
-        return total, np.hypot(real, imaginary) + self.shortfall * np.abs(total)
+        return total, np.hypot(real, imaginary)
 
 
 @functools.lru_cache(maxsize=256)

@@ -42,7 +42,7 @@ def factor_moments(
     if variance_limit is not None:
         return _on_panels(arm, scale, sign, 1, tolerance)[0], variance_limit
     for level in range(len(REACHES)):
-        if lattice := Lattice.over(arm, level):
+        if lattice := Lattice.over(arm, level, tolerance):
             values = np.exp(sign * scale.link(lattice.nodes))
             mean = lattice.average(values)[0] / lattice.probes[:, 0].sum()
             variance, error = lattice.average((values - mean) ** 2)

@@ -19,7 +19,7 @@ from powerprior.errors import ToleranceError
 from powerprior.panels import DEGREE, MOST_PANELS, Panels
 from powerprior.scales import Scale
 
-AIM = 1e-12  # for each panel, relative to the whole integral
+AIM = 1e-11  # for each panel, relative to the whole integral
 _FIRST_EDGES = np.array([1.5, 3, 5, 9, 18, 50, 130])
 
 
@@ -40,7 +40,7 @@ class Zoom(NamedTuple):
 
         def stretched(w: Array) -> Array:
             logs = log_function(self.outward(w)) + np.log(self.width * np.cosh(w))
-            return np.maximum(logs, -1e300)
+            return np.asarray(np.maximum(logs, -1e300))
 
         return Panels.fit(stretched, np.unique(self.inward(edges)), AIM)
 
@@ -115,9 +115,20 @@ class Unbounded:
         tail = self.distribution.sf if upper else self.distribution.cdf
         return self._read(u, lambda x: np.log(tail(x)), beyond)
 
+    @functools.cached_property
+    def _known_tails(self) -> dict[float, Array]:
+        return {}
+
     def masses(self, edges: Array) -> Array:
         """The probability below the first edge, between each two, and above the last."""
-        below, above = (np.exp(self.log_tail(edges, upper=upper)) for upper in (False, True))
+        # Most edges are this arm's own, which every point asks for, and a mixture's tails are dear.
+        known = self._known_tails
+        new = np.array([u for u in edges.tolist() if u not in known])
+        logs = np.transpose([self.log_tail(new, upper=upper) for upper in (False, True)])
+        tails = known | dict(zip(new.tolist(), np.exp(logs), strict=True))
+        if len(known) < 4 * MOST_PANELS:
+            known.update(tails)
+        below, above = np.transpose([tails[u] for u in edges.tolist()])
         between = np.where(below[1:] < 0.5, np.diff(below), -np.diff(above))
         return np.concatenate([below[:1], np.maximum(between, 0), above[-1:]])
 
@@ -132,7 +143,7 @@ class Unbounded:
             edges = zoom.outward(panels.halved_edges[::2])
             # A narrow component can hide between nodes, but not from the distribution function.
             found = panels.weights.sum(axis=1) * np.exp(panels.log_total)
-            hidden = self.masses(edges)[1:-1] - found > 10 * (AIM + panels.error)
+            hidden = self.masses(edges)[1:-1] - found > AIM + 10 * panels.error
             hidden &= panels.nodes[:, -1] - panels.nodes[:, 0] > 1e-12
             if not hidden.any() or len(edges) > MOST_PANELS:
                 return edges

@@ -186,8 +186,15 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
         return self.marginal(hyper, name).logpdf(parameters[name])
 
     def fisher_information(self, theta: Values) -> Values:
-        """The information about a lone parameter in one `size_unit` of data."""
+        """The information about the first parameter in one `size_unit` of data."""
         raise self._lacks("fisher_information")
+
+    def moment_size(self, mean: float, variance: float) -> float:
+        """The size, in `size_unit`, of the conjugate prior with these moments.
+
+        The moment ESS needs it only if the parameter is not the mean of one unit of data.
+        """
+        raise self._lacks("moment_size")
 
     def counts(self, study: StudyT) -> dict[str, float]:
         """The counts that a discount multiplies."""

@@ -112,9 +112,10 @@ class BetaBinomial(ConjugateLikelihood[BinomialStudy, Shapes]):
     def examples(cls) -> list[Example]:
         example = Example(
             baseline={"alpha": 2.5, "beta": 3.5},
+            moments={"theta": (2.5 / 6, (2.5 * 3.5 / 7) ** 0.5 / 6)},
             studies=[{"events": 8, "n": 20}, {"events": 3, "n": 11}, {"events": 9, "n": 15}],
             extreme=[{"events": d, "n": n} for d, n in [(0, 1), (50, 50), (10**8, 10**9)]],
             bad=[{"events": 3, "n": 2}, {"events": 0.5, "n": 2}],
-            observations=({"outcome": [1, 0, 0]}, {"events": 1, "n": 3}),
+            observations=({"outcome": [1, 0, 0, 1, 0]}, {"events": 2, "n": 5}),
         )
         return [example]

@@ -99,14 +99,21 @@ class BetaBinomialCounts(Distribution):
         batch = np.broadcast(self.alpha, self.beta).shape
         if self.n * np.prod(batch) > 50 * _LONGEST_SUM or self.n > _LONGEST_SUM:
             return np.vectorize(self._integrated_tail)(x, self.alpha, self.beta, upper)
+        last = (self.n - 1 - x if upper else x).astype(int)
+        return np.where(
+            last < 0, 0.0, self._sums[(int(upper), last, *np.indices(batch, sparse=True))]
+        )
+
+    @functools.cached_property
+    def _sums(self) -> Array:
+        """The running totals of the probabilities, from below and from above."""
         # Each probability follows from the one before it by a ratio.
+        batch = np.broadcast(self.alpha, self.beta).shape
         k = np.arange(self.n).reshape(-1, *[1] * len(batch))
         ratios = (self.n - k) / (k + 1) * ((self.alpha + k) / (self.beta + (self.n - k - 1)))
         logs = np.concatenate([np.zeros((1, *batch)), np.log(ratios).cumsum(axis=0)])
         terms = np.exp(logs - logs.max(axis=0))
-        sums = (terms[::-1] if upper else terms).cumsum(axis=0) / terms.sum(axis=0)
-        last = (self.n - 1 - x if upper else x).astype(int)
-        return np.where(last < 0, 0.0, sums[(last, *np.indices(batch, sparse=True))])
+        return np.asarray(np.cumsum([terms, terms[::-1]], axis=1) / terms.sum(axis=0))
 
     def _integrated_tail(self, x: float, alpha: float, beta: float, upper: bool) -> float:
         if alpha > beta:  # a probability keeps its digits near 0, not near 1

@@ -116,7 +116,7 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
         missing = 0 if isinstance(study, Tally) else None
         return fields.in_order(name, study.counts, self.parameters, missing)
 
-    def _shares(self, parameters: Parameters) -> Array:
+    def _shares(self, parameters: Parameters) -> Values:
         """The shares along a last axis, and NaN off the simplex."""
         shares = np.stack(np.broadcast_arrays(*(parameters[k] for k in self.parameters)), axis=-1)
         total = shares.sum(axis=-1, keepdims=True)
@@ -154,6 +154,9 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
 
     def observed(self, study: CategoryCounts) -> float:
         return float(self._counts(study)[0] / study.n)
+
+    def fisher_information(self, theta: Values) -> Values:
+        return 1 / (theta * (1 - theta))
 
     def counts(self, study: CategoryCounts) -> dict[str, float]:
         return dict(zip(self.parameters, map(int, self._counts(study)), strict=True))
@@ -223,7 +226,7 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
         """The density of all shares but the last."""
         alpha, shares = hyper.alpha, self._shares(parameters)
         left = _totals_from(shares)[..., :-1]
-        inside = (left > 0).all(axis=-1)
+        inside = np.asarray((left > 0).all(axis=-1))
         left = np.where(inside[..., None], left, 1.0)
         taken = np.where(inside[..., None], shares[..., :-1] / left, 0.5)
         logs = Beta(alpha[..., :-1], _totals_from(alpha)[..., 1:]).logpdf(taken) - np.log(left)
@@ -234,6 +237,10 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
         example = Example(
             baseline={"alpha": [2, 3.5, 2.5]},
             constants={"categories": ["better", "same", "worse"]},
+            moments={
+                name: (alpha / 8, (alpha * (8 - alpha)) ** 0.5 / 24)
+                for name, alpha in [("better", 2), ("same", 3.5), ("worse", 2.5)]
+            },
             studies=[{"counts": [4, 7, 3]}, {"counts": [1, 2, 4]}, {"counts": [6, 9, 5]}],
             extreme=[{"counts": [0, 1, 0]}, {"counts": [10**8, 10**9, 3]}],
             bad=[{"counts": 3}, {"counts": [1, -1, 2]}, {"counts": [1, 0.5, 2]}],

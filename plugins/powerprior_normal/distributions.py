@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 
 import attrs
@@ -9,6 +10,9 @@ import numpy as np
 from scipy import special as sp
 
 from powerprior.plugin import Beta, Distribution, Gamma, Values, special
+
+# This many scales out a heavy tail is a pure power. A little further, squares overflow.
+_FAR = 1e75
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -69,17 +73,24 @@ class StudentT(Gaussian):
     df: Values
 
     def _standard_cdf(self, score: Values) -> Values:
-        return sp.stdtr(self.df, score)
+        if np.abs(score).max(initial=0) < _FAR:
+            return sp.stdtr(self.df, score)
+        near, beyond = _split(np.abs(score), _FAR)
+        tail = sp.stdtr(self.df, -near) * np.exp(-self.df * beyond)
+        return np.where(score < 0, tail, 1 - tail)
 
     def _standard_ppf(self, q: Values) -> Values:
-        return sp.stdtrit(self.df, q)
+        tail, at_far = np.minimum(q, 1 - q), sp.stdtr(self.df, -_FAR)
+        far = np.sign(q - 0.5) * _FAR * (at_far / tail) ** (1 / self.df)
+        return np.where(tail < at_far, far, sp.stdtrit(self.df, q))
 
     @functools.cached_property
     def _log_constant(self) -> Values:
         return _log_half_step(self.df / 2) - np.log(self.scale * np.sqrt(2 * np.pi))
 
     def _logpdf(self, x: Values) -> Values:
-        return self._log_constant - (self.df + 1) / 2 * np.log1p(self._score(x) ** 2 / self.df)
+        near, beyond = _split(np.abs(self._score(x)), _FAR)
+        return self._log_constant - (self.df + 1) * (np.log1p(near * near / self.df) / 2 + beyond)
 
     def _mean_minus(self, reference: float) -> Values:
         return np.where(self.df > 1, super()._mean_minus(reference), np.nan)
@@ -92,8 +103,8 @@ class StudentT(Gaussian):
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
-class InverseRootGamma(Distribution):
-    """An SD whose square is inverse gamma with this shape and scale."""
+class _Spread(Distribution):
+    """An SD under an inverse gamma variance. Its upper tail falls like x ** (-2 shape)."""
 
     shape: Values
     scale: Values
@@ -101,19 +112,40 @@ class InverseRootGamma(Distribution):
     def support(self) -> tuple[float, float]:
         return 0.0, np.inf
 
+    @abc.abstractmethod
+    def _near_logpdf(self, x: Values) -> Values: ...
+
+    @abc.abstractmethod
+    def _near_tail(self, x: Values, *, upper: bool) -> Values: ...
+
+    def _logpdf(self, x: Values) -> Values:
+        near, beyond = _split(x, _FAR * np.sqrt(self.scale))
+        return self._near_logpdf(near) - (2 * self.shape + 1) * beyond
+
+    def _cdf(self, x: Values) -> Values:
+        near, beyond = _split(x, _FAR * np.sqrt(self.scale))
+        below = self._near_tail(near, upper=False)
+        return below - (1 - below) * np.expm1(-2 * self.shape * beyond)
+
+    def _sf(self, x: Values) -> Values:
+        near, beyond = _split(x, _FAR * np.sqrt(self.scale))
+        return self._near_tail(near, upper=True) * np.exp(-2 * self.shape * beyond)
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class InverseRootGamma(_Spread):
+    """An SD whose square is inverse gamma with this shape and scale."""
+
     @functools.cached_property
     def _precision(self) -> Gamma:
         return Gamma(self.shape, self.scale)
 
-    def _logpdf(self, x: Values) -> Values:
+    def _near_logpdf(self, x: Values) -> Values:
         logs = self._precision._logpdf(1 / (x * x)) + np.log(2) - 3 * np.log(x)
         return np.where(np.isnan(logs), -np.inf, logs)
 
-    def _cdf(self, x: Values) -> Values:
-        return self._precision._sf(1 / (x * x))
-
-    def _sf(self, x: Values) -> Values:
-        return self._precision._cdf(1 / (x * x))
+    def _near_tail(self, x: Values, *, upper: bool) -> Values:
+        return (self._precision._cdf if upper else self._precision._sf)(1 / (x * x))
 
     def _mean(self) -> Values:
         less = np.subtract(self.shape, 0.5)
@@ -129,21 +161,16 @@ class InverseRootGamma(Distribution):
         return self._precision._rvs(shape, rng) ** -0.5
 
 
-@attrs.frozen(eq=False, repr=False)
-class SampleSD(Distribution):
+@attrs.frozen(eq=False, repr=False, slots=False)
+class SampleSD(_Spread):
     """A sample's SD on `df` degrees of freedom, when the variance is inverse gamma."""
 
     df: float
-    shape: Values
-    scale: Values
-
-    def support(self) -> tuple[float, float]:
-        return 0.0, np.inf
 
     def _odds(self, x: Values) -> Values:
         return self.df * x * x / (2 * self.scale)
 
-    def _logpdf(self, x: Values) -> Values:
+    def _near_logpdf(self, x: Values) -> Values:
         half, odds = self.df / 2, self._odds(np.maximum(x, 1e-140 * np.sqrt(self.scale)))
         total, remainder = half + self.shape, special.log_gamma_remainder
         misfit = special.deviance(half, total * odds / (1 + odds))
@@ -153,15 +180,15 @@ class SampleSD(Distribution):
             remainder(total) - remainder(half) - remainder(self.shape) - misfit + np.log(2) - log_x
         )
 
-    def _cdf(self, x: Values) -> Values:
-        odds = self._odds(x)
-        below = Beta(self.df / 2, self.shape)._cdf(odds / (1 + odds))
-        return np.where(odds < 1, below, Beta(self.shape, self.df / 2)._sf(1 / (1 + odds)))
-
-    def _sf(self, x: Values) -> Values:
-        odds = self._odds(x)
-        above = Beta(self.df / 2, self.shape)._sf(odds / (1 + odds))
-        return np.where(odds < 1, above, Beta(self.shape, self.df / 2)._cdf(1 / (1 + odds)))
+    def _near_tail(self, x: Values, *, upper: bool) -> Values:
+        # Pass whichever share is the smaller: the other has lost its digits.
+        odds, share, rest = (
+            self._odds(x),
+            Beta(self.df / 2, self.shape),
+            Beta(self.shape, self.df / 2),
+        )
+        by_share = (share._sf if upper else share._cdf)(odds / (1 + odds))
+        return np.where(odds < 1, by_share, (rest._cdf if upper else rest._sf)(1 / (1 + odds)))
 
     def _mean(self) -> Values:
         return InverseRootGamma(self.shape, self.scale)._mean() * np.exp(
@@ -176,6 +203,11 @@ class SampleSD(Distribution):
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         sd = InverseRootGamma(self.shape, self.scale)._rvs(shape, rng)
         return sd * np.sqrt(rng.chisquare(self.df, shape) / self.df)
+
+
+def _split(x: Values, far: Values) -> tuple[Values, Values]:
+    """x up to `far`, and the log of the factor by which it lies beyond."""
+    return np.minimum(x, far), np.log(np.maximum(x, far)) - np.log(far)
 
 
 def _log_half_step(z: Values) -> Values:

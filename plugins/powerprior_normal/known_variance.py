@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from powerprior.plugin import (
+    Array,
     ConjugateLikelihood,
     Distribution,
     Example,
@@ -31,15 +32,29 @@ def as_scale(name: str, value: Any) -> float:
     return scale
 
 
+def as_location(name: str, value: Any) -> float:
+    """A mean whose squared distance from another, in the smallest SDs, is still a float."""
+    location = fields.as_real(name, value)
+    if abs(location) > 1e60:
+        raise InputError(f"{name} must be from -1e60 to 1e60, got {value}")
+    return location
+
+
+def read_measurements(columns: Mapping[str, Any]) -> Array:
+    outcome = fields.column(columns, "outcome")
+    as_location("the size of an outcome", np.abs(outcome).max(initial=0))
+    return outcome
+
+
 @attrs.frozen(kw_only=True)
 class Estimate(Study):
-    estimate: float = fields.real()
+    estimate: float = fields.checked(as_location)
     se: float = fields.checked(as_scale)
 
 
 @attrs.frozen(kw_only=True)
 class NormalBaseline:
-    mean: float = fields.real(0.0)
+    mean: float = fields.checked(as_location, 0.0)
     sd: float = fields.positive(math.inf, infinite=True)
 
 
@@ -112,7 +127,7 @@ class Normal(ConjugateLikelihood[Estimate, Location]):
         return super().planned(**known)
 
     def from_observations(self, columns: Mapping[str, Any]) -> Estimate:
-        outcome = fields.column(columns, "outcome")
+        outcome = read_measurements(columns)
         if len(outcome) < (2 if self.sigma is None else 1):
             raise InputError(f"{len(outcome)} observation(s) are too few for a standard error")
         if self.sigma is None and outcome.min() == outcome.max():
@@ -138,6 +153,7 @@ class Normal(ConjugateLikelihood[Estimate, Location]):
         example = Example(
             baseline={"mean": 1.5, "sd": 2.5},
             constants={"sigma": 3.0},
+            moments={"theta": (1.5, 2.5)},
             studies=[{"estimate": x, "se": se} for x, se in [(2.1, 0.6), (0.7, 1.5), (2.9, 0.75)]],
             extreme=[{"estimate": 1e9, "se": 1e-4}, {"estimate": -3, "se": 1e9}],
             bad=[{"estimate": 1, "se": 0}, {"estimate": 1, "se": -2}],

@@ -24,6 +24,7 @@ from powerprior.plugin import (
 )
 from powerprior_normal.coefficients import Coefficients
 from powerprior_normal.distributions import InverseRootGamma, SampleSD
+from powerprior_normal.known_variance import as_location
 from powerprior_normal.regression_data import INTERCEPT, Regression, as_coefficients, read_design
 from powerprior_normal.triangle import Triangle
 
@@ -38,7 +39,7 @@ def _as_design(name: str, value: Any) -> Any:
 
 @attrs.frozen(kw_only=True)
 class RegressionBaseline:
-    mean: Any = fields.each(fields.as_real, 0.0)
+    mean: Any = fields.each(as_location, 0.0)
     kappa: Any = fields.each(fields.as_non_negative, 0.0)
     shape: float = fields.real(0.0)
     scale: float = fields.non_negative(0.0)
@@ -208,7 +209,7 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
             if np.isfinite(predictive.scale).all():
                 predictives[name] = predictive
         df = self._residual_df(planned)
-        return predictives | ({"sd": SampleSD(df, hyper.shape, hyper.scale)} if df else {})
+        return predictives | ({"sd": SampleSD(hyper.shape, hyper.scale, df)} if df else {})
 
     def planned(self, size: float | None = None, **known: Any) -> Regression:
         matrix = known.pop("X", self.design)
@@ -262,22 +263,9 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
 
     @classmethod
     def examples(cls) -> list[Example]:
-        def study(doses: list[float], y: list[float], **groups: Any) -> dict[str, Any]:
-            return {"X": [[dose, 1] for dose in doses], "y": y, **groups}
+        from powerprior_normal.regression_example import EXAMPLE
 
-        example = Example(
-            baseline={"mean": [0.5, 2.5], "kappa": [1.5, 0.75], "shape": 4.5, "scale": 5.5},
-            constants={"coefficients": ["dose", INTERCEPT], "design": [[0, 1], [2, 1]]},
-            studies=[
-                study([0, 1, 2, 0.5, -1, 1.5], [2.1, 3.9, 2.8, 1.7, 2.4, 4.6]),
-                study([0, 0, 0, 0], [1.2, 3.1, 2.6, 3.8]),
-                study([-0.5, 2], [1.9, 3.2], n=[5, 3], sd=[1.3, 0.8]),
-            ],
-            extreme=[study([3], [1e6]), study([0, 1], [2, 3], n=[10**9] * 2, sd=[1.5, 1.25])],
-            bad=[study([0, 1], [1, 2, 3]), study([0, math.nan], [1, 2]), {"y": [1, 2], "X": 3}],
-            observations=(study([1, 1, 1], [2, 4, 3]), study([1], [3], n=[3], sd=[1])),
-        )
-        return [example]
+        return [EXAMPLE]
 
 
 def _numbered(count: int) -> tuple[str, ...]:

@@ -30,8 +30,7 @@ def _as_array(value: Any) -> Array:
     return array
 
 
-def _array() -> Any:
-    return attrs.field(converter=_as_array, eq=attrs.cmp_using(np.array_equal), hash=False)
+_BY_VALUE = attrs.cmp_using(np.array_equal)
 
 
 def read_design(matrix: Any, rows: int | None = None) -> tuple[tuple[str, ...] | None, Array]:
@@ -58,17 +57,19 @@ def read_design(matrix: Any, rows: int | None = None) -> tuple[tuple[str, ...] |
     return names, np.column_stack(columns)
 
 
-@attrs.frozen(kw_only=True, slots=False, repr=False)
+@attrs.frozen(kw_only=True, repr=False)
 class Regression(Study):
     """Each row of X stands for `n` patients, whose responses have mean `y` and SD `sd`."""
 
     names: tuple[str, ...] | None
-    X: Array = _array()
-    y: Array = _array()
-    n: Array = _array()
-    sd: Array = _array()
+    X: Array = attrs.field(converter=_as_array, eq=_BY_VALUE, hash=False)
+    y: Array = attrs.field(converter=_as_array, eq=_BY_VALUE, hash=False)
+    n: Array = attrs.field(converter=_as_array, eq=_BY_VALUE, hash=False)
+    sd: Array = attrs.field(converter=_as_array, eq=_BY_VALUE, hash=False)
 
     def __attrs_post_init__(self) -> None:
+        if self.X.ndim != 2 or not self.y.shape == self.n.shape == self.sd.shape == (len(self.X),):
+            raise InputError(f"y, n and sd need one value for each row of X, got {self.X.shape}")
         for row in np.flatnonzero((self.n <= 1) & (self.sd > 0)):
             raise InputError(f"sd in row {row + 1} must be 0 when n is {self.n[row]:g}")
         for name, values in [("y", self.y), ("sd", self.sd), *(("X", x) for x in self.X.T)]:
@@ -81,8 +82,8 @@ class Regression(Study):
         y = fields.column(data, "y")
         if "X" not in data:
             raise InputError("the field 'X' is missing")
-        index = getattr(data["X"], "index", None)
-        other = getattr(data["y"], "index", None)
+        index: Any = getattr(data["X"], "index", None)
+        other: Any = getattr(data["y"], "index", None)
         if hasattr(index, "equals") and hasattr(other, "equals") and not index.equals(other):
             raise InputError("X and y have different indexes, so their rows may not match")
         names, matrix = read_design(data["X"], len(y))

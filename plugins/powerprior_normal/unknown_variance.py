@@ -21,12 +21,12 @@ from powerprior.plugin import (
     special,
 )
 from powerprior_normal.distributions import Gaussian, InverseRootGamma, SampleSD, StudentT
-from powerprior_normal.known_variance import Location, as_scale
+from powerprior_normal.known_variance import Location, as_location, as_scale, read_measurements
 
 
 @attrs.frozen(kw_only=True)
 class Sample(Study):
-    mean: float = fields.real()
+    mean: float = fields.checked(as_location)
     sd: float = fields.non_negative()
     n: int = fields.count()
 
@@ -43,7 +43,7 @@ class Sample(Study):
 
 @attrs.frozen(kw_only=True)
 class NormalGammaBaseline:
-    mean: float = fields.real(0.0)
+    mean: float = fields.checked(as_location, 0.0)
     kappa: float = fields.non_negative(0.0)
     shape: float = fields.real(0.0)
     scale: float = fields.non_negative(0.0)
@@ -135,7 +135,7 @@ class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
         return study.mean
 
     def from_observations(self, columns: Mapping[str, Any]) -> Sample:
-        outcome = fields.column(columns, "outcome")
+        outcome = read_measurements(columns)
         spread = len(outcome) > 1 and outcome.min() < outcome.max()
         mean = outcome.mean() if spread else outcome[:1].sum()
         return Sample(mean=mean, sd=outcome.std(ddof=1) if spread else 0, n=len(outcome))
@@ -153,7 +153,7 @@ class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
             raise InputError("n must be above 0 to predict a mean, got 0")
         outcomes = {"mean": self._student(hyper, 1 / hyper.kappa + 1 / planned.n)}
         if planned.n > 1:
-            outcomes["sd"] = SampleSD(planned.n - 1, hyper.shape, hyper.scale)
+            outcomes["sd"] = SampleSD(hyper.shape, hyper.scale, planned.n - 1)
         return outcomes
 
     def draw(self, hyper: NormalGamma, rng: np.random.Generator) -> dict[str, Values]:
@@ -173,11 +173,13 @@ class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
     @classmethod
     def examples(cls) -> list[Example]:
         samples = [(2.1, 1.4, 6), (0.9, 2.2, 4), (2.6, 1.1, 9)]
+        variance, sd = 7.5 / 3.5, 7.5**0.5 * math.gamma(4) / math.gamma(4.5)
         example = Example(
             baseline={"mean": 1.5, "kappa": 2.5, "shape": 4.5, "scale": 7.5},
+            moments={"mean": (1.5, (variance / 2.5) ** 0.5), "sd": (sd, (variance - sd**2) ** 0.5)},
             studies=[{"mean": mean, "sd": sd, "n": n} for mean, sd, n in samples],
             extreme=[{"mean": 3, "sd": 0, "n": 1}, {"mean": 1e9, "sd": 2, "n": 10**9}],
             bad=[{"mean": 1, "sd": -1, "n": 5}, {"mean": 1, "sd": 2, "n": 1}],
-            observations=({"outcome": [1, 3, 5]}, {"mean": 3, "sd": 2, "n": 3}),
+            observations=({"outcome": [1, 5, 3, 1, 5]}, {"mean": 3, "sd": 2, "n": 5}),
         )
         return [example]

@@ -143,7 +143,7 @@ class Exponential(GammaRate[SurvivalStudy]):
         # An event's time, as a share of the follow-up, has independent binary digits. Adding them
         # place by place gives the exact total at a cost that does not grow with n.
         places = 0.5 ** np.arange(1, 64 + math.log2(1 + cumulative))
-        until_events = rng.binomial(events, expit(-cumulative * places)) @ places
+        until_events = float(rng.binomial(events, expit(-cumulative * places)) @ places)
         exposure = self.follow_up * (planned.n - events + until_events)
         return attrs.evolve(planned, events=events, exposure=exposure)
 
@@ -151,6 +151,9 @@ class Exponential(GammaRate[SurvivalStudy]):
         if self.follow_up:
             return -np.expm1(-theta * self.follow_up) / theta / theta
         return 1 / theta / theta if self.event_driven else super().fisher_information(theta)
+
+    def moment_size(self, mean: float, variance: float) -> float:
+        return float(1 / (variance * self.fisher_information(mean)))
 
     def _hazard(self, parameters: Parameters) -> Values:
         hazard = np.asarray(parameters["theta"])
@@ -170,12 +173,13 @@ class Exponential(GammaRate[SurvivalStudy]):
         example = Example(
             baseline={"shape": 5.5, "rate": 7.5},
             constants={"event_driven": True},
+            moments={"theta": (5.5 / 7.5, 5.5**0.5 / 7.5)},
             studies=[{"events": d, "exposure": t} for d, t in [(7, 11.5), (3, 3.25), (12, 14.0)]],
             extreme=[{"events": 1, "exposure": 1e-9}, {"events": 10**9, "exposure": 3e9}],
             bad=[{"events": 3, "exposure": 0}, {"events": 3, "exposure": 2, "n": 2}],
             observations=(
-                {"time": [1.5, 0.25, 2], "event": [1, 0, 1]},
-                {"events": 2, "exposure": 3.75, "n": 3},
+                {"time": [1.5, 0.25, 2, 1], "event": [1, 0, 1, 1]},
+                {"events": 3, "exposure": 4.75, "n": 4},
             ),
         )
         return [example]

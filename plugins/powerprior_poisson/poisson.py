@@ -55,12 +55,13 @@ class Poisson(GammaRate[PoissonStudy]):
     def examples(cls) -> list[Example]:
         example = Example(
             baseline={"shape": 3.5, "rate": 2.5},
+            moments={"theta": (3.5 / 2.5, 3.5**0.5 / 2.5)},
             studies=[{"events": d, "exposure": t} for d, t in [(9, 6.5), (4, 3.25), (17, 9.0)]],
             extreme=[{"events": 0, "exposure": 1e-9}, {"events": 10**9, "exposure": 4e8}],
             bad=[{"events": 3, "exposure": 0}, {"events": 1.5, "exposure": 2}],
             observations=(
-                {"outcome": [2, 0, 1], "exposure": [1.5, 0.25, 2]},
-                {"events": 3, "exposure": 3.75},
+                {"outcome": [2, 0, 1, 3], "exposure": [1.5, 0.25, 2, 1]},
+                {"events": 6, "exposure": 4.75},
             ),
         )
         return [example]

@@ -55,10 +55,19 @@ class Panels:
     error: float  # of the cumulative distribution, anywhere
 
     @classmethod
-    def fit(cls, log_function: Callable[[Array], Array], edges: Array, tolerance: float) -> Panels:
-        """Split the panels between `edges` until the relative error is within `tolerance`."""
-        nodes = _nodes(edges[:-1], edges[1:])
-        values = log_function(nodes.ravel()).reshape(nodes.shape)
+    def fit(
+        cls,
+        log_function: Callable[[Array], Array],
+        edges: Array,
+        tolerance: float,
+        values: Array | None = None,
+    ) -> Panels:
+        """Split the panels between `edges` until the relative error is within `tolerance`.
+
+        `values` are those of the function at `nodes_between(edges)`, if the caller has them.
+        """
+        nodes = nodes_between(edges)
+        values = (log_function(nodes.ravel()) if values is None else values).reshape(nodes.shape)
         while True:
             peak = values.max()
             if not math.isfinite(peak):
@@ -113,6 +122,10 @@ class Panels:
         basis = _chebyshev(local, DEGREE + 2)
         below = np.vecdot((self.masses @ _TO_INTEGRAL)[panel], basis) + self._mass_before[panel]
         return below, np.vecdot((self.masses @ _TO_SERIES)[panel], basis[..., :-1]) / half
+
+
+def nodes_between(edges: Array) -> Array:
+    return _nodes(edges[:-1], edges[1:])
 
 
 def _nodes(left: Array, right: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from powerprior import fields, registry
 from powerprior.arrays import Values
 from powerprior.belief import Belief, Discounts
+from powerprior.borrowing import Borrowing, borrowing
 from powerprior.conflict import Conflict, check_conflict
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.problem import Problem, Settings
@@ -174,6 +175,11 @@ class Fit(Belief):
     def conflict(self) -> Conflict:
         """How surprising the current data are under the history at full weight."""
         return check_conflict(self.problem)
+
+    @property
+    def borrowing(self) -> Borrowing:
+        """The effective sample size, from the posterior variances without and with borrowing."""
+        return borrowing(self)
 
     def replace(self, **changes: Any) -> Fit:
         """The fit of the same current data with other arguments of `PowerPrior`."""

@@ -12,14 +12,20 @@ from scipy import special
 
 from powerprior.arrays import EPSILON, Values
 
-_SERIES_FROM = 200.0
+_SERIES_FROM = 30.0
 
 
 def log_gamma_remainder(z: Values) -> Values:
     """log Gamma(z) - z log z + z, for z > 0."""
-    large = np.maximum(z, _SERIES_FROM)
-    series = 0.5 * np.log(2 * np.pi / large) + (1 / 12 - 1 / 360 / large / large) / large
-    return np.where(z < _SERIES_FROM, special.gammaln(z) - z * (np.log(z) - 1), series)
+    z = np.asarray(z, float)
+    inverse = 1 / np.maximum(z, _SERIES_FROM)
+    square = inverse * inverse
+    series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
+    result = np.asarray(0.5 * np.log(2 * np.pi * inverse) + series)
+    below = z < _SERIES_FROM
+    small = z[below]
+    result[below] = special.gammaln(small) - small * (np.log(small) - 1)
+    return result[()]
 
 
 def log_factorial_remainder(k: Values) -> Values:

@@ -17,11 +17,10 @@ from powerprior.discounts.problem import Problem
 from powerprior.discounts.weighted import Weighted
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
-from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
 from powerprior.likelihood import study_index
 from powerprior.quadrature.marginal import prior_distribution
-from powerprior.quadrature.prior import DiscountPrior
+from powerprior.quadrature.prior import DiscountPrior, beta_prior
 
 
 def as_upper(value: Any) -> float:
@@ -128,8 +127,9 @@ class Learned(PerStudy):
 
     @functools.cached_property
     def prior(self) -> DiscountPrior:
-        shapes = isinstance(self.alpha, float)
-        return DiscountPrior(Beta(self.alpha, self.beta) if shapes else self.alpha, self.upper)
+        if isinstance(self.alpha, float):
+            return beta_prior(self.alpha, self.beta, self.upper)
+        return DiscountPrior(self.alpha, self.upper)
 
     @functools.cached_property
     def distribution(self) -> Distribution:

@@ -79,9 +79,10 @@ class Learning:
         sizes = plane.weights if plane else self.sizes + (self.sizes == 0)
         return Integrand(self.priors, self.log_value, plane=plane, sizes=sizes)
 
-    def further_gaps(self, estimate: Integral, check: Integral) -> list[Array]:
-        """The gaps in what a subclass reports besides the parameters and the variables."""
-        return []
+    @property
+    def derives_marginals(self) -> bool:
+        """Whether `marginals` are computed from the nodes, so that their error must be checked."""
+        return False
 
     @functools.cached_property
     def _ends(self) -> Array:
@@ -104,30 +105,38 @@ class Learning:
         problem, model = self.problem, self.problem.model
         self.check()
         limits = self._limits()
-        seen: dict[int, tuple[Array, Weighted]] = {}
+        seen: dict[int, tuple[Array, Weighted]] = {}  # by the identity of the weights
 
         def weigh(integral: Integral) -> Weighted:
             # The result keeps the quantiles that the error estimate has already paid for.
-            key = id(integral.weights.base)
+            key = id(integral.weights)
             if key not in seen:
                 hyper = problem.posterior_at(self.discounts(integral.nodes))
                 hyper = hypers.batched(model, hyper, len(integral.weights))
                 draw = functools.partial(self._draw, integral.marginals)
-                weighted = Weighted(model, hyper, integral.weights, (), draw, None, limits=limits)
+                derived = self.marginals(integral) if self.derives_marginals else ()
+                weighted = Weighted(
+                    model, hyper, integral.weights, derived, draw, None, limits=limits
+                )
                 seen[key] = integral.weights, weighted
+            seen[key] = seen.pop(key)
+            if len(seen) > 3:
+                del seen[next(iter(seen))]
             return seen[key][1]
 
         def gaps(estimate: Integral, check: Integral) -> Array:
             first, second = weigh(estimate), weigh(check)
             pairs = ((first.marginal(name), second.marginal(name)) for name in model.parameters)
             parts = [figure_gaps(*pair, in_sds=True) for pair in pairs]
-            return np.concatenate(parts + self.further_gaps(estimate, check))
+            derived = zip(first.discounts, second.discounts, strict=True)
+            return np.concatenate(parts + [figure_gaps(*pair, in_sds=False) for pair in derived])
 
-        name, integral = self.integrate(attrs.evolve(self.integrand, further_gaps=gaps))
+        integrand = attrs.evolve(self.integrand, further_gaps=gaps, influence=self._influence)
+        name, integral = self.integrate(integrand)
         proper = np.all(model.is_proper(problem.prior_at(self.discounts(self._ends[:1]))))
         return attrs.evolve(
             weigh(integral),
-            discounts=self.marginals(integral),
+            discounts=weigh(integral).discounts or self.marginals(integral),
             log_evidence=integral.log_value if proper else None,
             error=integral.error,
             quadrature=name,
@@ -148,6 +157,17 @@ class Learning:
             f"the tolerance {allowed:g} cannot be met: the quadrature rule {' and '.join(errors)}. "
             "Give a larger tolerance, or another quadrature rule."
         )
+
+    def _influence(self, variables: Array, weights: Array) -> Array:
+        """How much each node adds to the parameters' variances. A rare node can hold most."""
+        model, squares = self.problem.model, np.ones(len(weights))
+        hyper = self.problem.posterior_at(self.discounts(variables))
+        for name in model.parameters:
+            parts = model.marginal(hypers.batched(model, hyper, len(weights)), name)
+            with np.errstate(all="ignore"):
+                spread = parts._var() + (parts._mean() - weights @ parts._mean()) ** 2
+                squares += np.nan_to_num(spread / (weights @ spread), nan=0).clip(0, 1e12) ** 2
+        return np.asarray(np.sqrt(squares))
 
     def _draw(
         self, marginals: tuple[Distribution, ...], size: int, rng: np.random.Generator

@@ -19,11 +19,10 @@ from powerprior.discounts.problem import Problem
 from powerprior.discounts.weighted import Weighted
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.beta import Beta
-from powerprior.distributions.gaps import figure_gaps
 from powerprior.errors import InputError
 from powerprior.likelihood import study_index, study_names
-from powerprior.quadrature.interface import Integral
-from powerprior.quadrature.prior import FLOOR, DiscountPrior
+from powerprior.quadrature.interface import Integral, Integrand
+from powerprior.quadrature.prior import FLOOR, DiscountPrior, beta_prior
 from powerprior.quadrature.product import Product
 from powerprior.quadrature.tabulated import Tabulated
 
@@ -94,7 +93,7 @@ class Ordered(DiscountRule):
         shapes = [(below[k], used[k + 1]) for k in range(pivot)]
         shapes += [(below[pivot], above[pivot + 1])]
         shapes += [(used[k], above[k + 1]) for k in range(pivot + 1, len(ranks))]
-        priors = [DiscountPrior(Beta(*pair)) for pair in shapes]
+        priors = [beta_prior(*pair) for pair in shapes]
         if self.upper < 1:
             from scipy import stats
 
@@ -167,7 +166,7 @@ class _Sticks(Learning):
     def _log_truncation(self) -> float:
         """Log of the mean of the last step's factor under the variables' priors."""
         below, last = self.steps[:-1].sum(), self.steps[-1]
-        kept = DiscountPrior(Beta(below, last), self._upper).log_mass + special.betaln(below, last)
+        kept = beta_prior(below, last, self._upper).log_mass + special.betaln(below, last)
         return float(kept + np.log(below) - below * np.log(self._upper))
 
     @property
@@ -179,17 +178,20 @@ class _Sticks(Learning):
         # The history as a whole vanishes only with the pivot, when that is the newest study.
         return np.arange(len(self.priors)) == self.pivot
 
-    def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
-        prior, discounts = self.priors[self.pivot], self.discounts(integral.nodes)
-        return tuple(
-            integral.marginals[rank]
-            if rank == self.pivot and integral.marginals
-            else Tabulated.of_sample(prior, column, integral.weights)
-            for rank, column in zip(self.sources, discounts.T, strict=True)
-        )
+    @property
+    def integrand(self) -> Integrand:
+        return attrs.evolve(super().integrand, wants_marginals=self._is_few)
 
-    def further_gaps(self, estimate: Integral, check: Integral) -> list[Array]:
-        if len(self.priors) <= Product.most_discounts:
-            return []
-        pairs = zip(self.marginals(estimate), self.marginals(check), strict=True)
-        return [figure_gaps(*pair, in_sds=False) for pair in pairs]
+    @property
+    def _is_few(self) -> bool:
+        return len(self.priors) <= Product.most_discounts
+
+    def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
+        if self._is_few:
+            return (integral.marginals[self.pivot],) * len(self.priors)  # `apply` fills in the rest
+        prior, discounts = self.priors[self.pivot], self.discounts(integral.nodes)
+        return tuple(Tabulated.of_sample(prior, a, integral.weights) for a in discounts.T)
+
+    @property
+    def derives_marginals(self) -> bool:
+        return not self._is_few

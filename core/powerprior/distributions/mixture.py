@@ -13,6 +13,7 @@ from powerprior.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 
 _BLOCK = 500_000  # points times components evaluated at once
+_SKETCH = 400  # components that give a large mixture's quantiles their start
 _NEGLIGIBLE = 1e-12  # the total weight that a central quantile may ignore
 
 
@@ -96,6 +97,8 @@ class Mixture(Distribution):
         return (self.bulk if central else self)._solve(q, upper=False)
 
     def _guess(self, score: Array) -> Array:
+        if len(self.weights) > 8 * _SKETCH:
+            return np.asarray(self._sketch()._ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15)))
         guess = super()._guess(score)
         low, high = self.support()
         usable = (guess > low) & (guess < high)
@@ -104,6 +107,15 @@ class Mixture(Distribution):
         heaviest = self.select(self.weights.argmax(axis=0, keepdims=True))
         fallback = heaviest._ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15)[..., None])[..., 0]
         return np.where(usable, guess, fallback)
+
+    def _sketch(self) -> Mixture:
+        """A few equally weighted components, spread evenly through the weight in order of mean."""
+        order = np.argsort(self.components._mean())
+        reached = np.maximum.accumulate(self.weights[order].cumsum())
+        chosen = order[reached.searchsorted((np.arange(_SKETCH) + 0.5) / _SKETCH)]
+        return Mixture(
+            functools.partial(_within, self.select, chosen), np.full(_SKETCH, 1 / _SKETCH)
+        )
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         if self.weights.min() >= 0:

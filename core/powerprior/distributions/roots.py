@@ -35,11 +35,18 @@ def continuous_quantiles(
     inside = (start > low) & (start < high)
     x = start if inside.all() else np.where(inside, start, _midpoint(low, high))
     settled = np.zeros(start.shape, bool)
+    previous = None
     for attempt in range(_NEWTON_STEPS + _BISECTIONS):
         probability, density = tail_and_density(x)
         score = sign * special.ndtri(probability)
         miss = target - score
-        step = miss * np.exp(score * score / -2) / (density * math.sqrt(2 * math.pi))
+        slope = np.exp(score * score / -2) / (density * math.sqrt(2 * math.pi))
+        step = miss * slope
+        if previous is not None:
+            bend, trusted = _bend(x, miss, slope, *previous)
+            if trusted.all() and ((x + step + bend > low) & (x + step + bend < high)).all():
+                return np.asarray(x + (step + bend))
+        previous = x, miss, slope
         moved = _advance(x, step, *support)
         close = (np.abs(miss) < _CLOSE) & np.isfinite(moved)
         if close.all():
@@ -73,11 +80,29 @@ def whole_number_quantiles(
     return np.where(high < 2.0**53, high, np.inf)
 
 
+def _bend(
+    x: Array, miss: Array, slope: Array, last_x: Array, last_miss: Array, last_slope: Array
+) -> tuple[Array, Array]:
+    """What the cubic through the last two points adds to a Newton step, and whether to trust it.
+
+    It usually saves the last of three evaluations.
+    """
+    span = last_miss - miss
+    chord = (x - last_x) / span
+    second, third = (slope - chord) / span, (slope + last_slope - 2 * chord) / (span * span)
+    square = miss * miss
+    # The cubic's own term bounds what it leaves out.
+    doubt = square * (np.abs(third * span / slope) + np.abs(miss) + span**4)
+    return square * (second + third * last_miss), doubt < 2e-9
+
+
 def _advance(x: Array, step: Array, low: float, high: float) -> Array:
     """Take a step of first-order size `step` along the scale on which `x` is unbounded."""
     moved: Values
-    if math.isinf(low):
-        moved = x + step if math.isinf(high) else high - (high - x) * np.exp(step / (x - high))
+    if low < 0 < high:  # a detour through either end would round a value near 0
+        moved = x + step
+    elif math.isinf(low):
+        moved = high - (high - x) * np.exp(step / (x - high))
     elif math.isinf(high):
         moved = low + (x - low) * np.exp(step / (x - low))
     else:

@@ -10,6 +10,9 @@ import numpy as np
 
 from powerprior.arrays import Array
 from powerprior.quadrature.gauss import ROOT
+from powerprior.quadrature.marginal import LogTilt
+
+_CURVE_SIZE = 32
 
 
 @functools.cache
@@ -22,27 +25,22 @@ def _rule(size: int) -> tuple[Array, Array]:
 
 
 def _basis(shares: Array, size: int) -> Array:
-    angles = np.arccos(np.minimum(2 * shares ** (1 / ROOT) - 1, 1))
-    return np.asarray(np.cos(angles[:, None] * np.arange(size)))
+    # Powers of a unit complex number give every cosine at a fifth of the cost of np.cos.
+    x = np.minimum(2 * shares ** (1 / ROOT) - 1, 1)
+    powers = np.ones((len(x), size), complex)
+    powers[:, 1:] = (x + 1j * np.sqrt((1 - x) * (1 + x)))[:, None]
+    return np.ascontiguousarray(powers.cumprod(axis=1).real)
 
 
-@attrs.frozen(eq=False)
-class Curve:
-    """A function of a discount in [0, 1]."""
+def cheaper(log_tilt: LogTilt, tolerance: float) -> LogTilt:
+    """A series for a dear function of a discount, if a short one is within `tolerance`."""
+    points, to_series = _rule(_CURVE_SIZE)
+    series = to_series @ log_tilt(points**ROOT, 1 - points**ROOT)
+    return functools.partial(_curve, series) if np.abs(series[-4:]).max() <= tolerance else log_tilt
 
-    series: Array
 
-    @classmethod
-    def fit(
-        cls, function: Callable[[Array, Array], Array], size: int, tolerance: float
-    ) -> Curve | None:
-        """None if `size` points do not resolve the function."""
-        points, to_series = _rule(size)
-        series = to_series @ function(points**ROOT, 1 - points**ROOT)
-        return cls(series) if np.abs(series[-3:]).max() <= tolerance else None
-
-    def __call__(self, a: Array, complement: Array) -> Array:
-        return np.asarray(_basis(a, len(self.series)) @ self.series)
+def _curve(series: Array, a: Array, complement: Array) -> Array:
+    return np.asarray(_basis(a, len(series)) @ series)
 
 
 @attrs.frozen(eq=False)

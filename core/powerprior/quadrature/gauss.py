@@ -14,6 +14,9 @@ from powerprior.quadrature.prior import FLOOR
 #: just below 0, or in log a, whose range has no end.
 ROOT = 4
 
+#: Discounts, and the logs of their weights under the prior.
+Rule = tuple[Array, Array]
+
 
 def lagrange_rule(points: Array, masses: Array, size: int) -> tuple[Array, Array]:
     """At most `size` Gauss nodes for the absolute `masses` at `points`, and weights for each row.
@@ -48,7 +51,7 @@ def gauss_rule(points: Array, weights: Array, size: int) -> tuple[Array, Array]:
     return nodes, by_row[0]
 
 
-def discount_rule(discount: Discount, size: int) -> tuple[Array, Array]:
+def discount_rule(discount: Discount, size: int) -> Rule:
     """Discounts and log weights that integrate against the prior, placed for the posterior."""
     panels = discount.panels
     # The rule is for the panels' nodes, so those must be the finer of the two.

@@ -9,7 +9,7 @@ from powerprior import fields
 from powerprior.arrays import Array, log_sum
 from powerprior.errors import InputError
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
-from powerprior.quadrature.prior import FLOOR, DiscountPrior
+from powerprior.quadrature.prior import DiscountPrior
 from powerprior.quadrature.tabulated import Tabulated
 
 
@@ -32,8 +32,9 @@ class Grid(Quadrature):
     def integrate(self, integrand: Integrand, tolerance: float, seed: int) -> Integral:
         (prior,) = integrand.priors
         t = np.linspace(prior.edges[0], prior.edges[-1], self.points)
-        a = np.maximum(prior.discounts(t), FLOOR)[:, None]
-        logs = prior.log_density(t) + integrand.log_value(a, prior.complements(t)[:, None])
+        a, complements, log_prior = prior.sampled(t)
+        a = a[:, None]
+        logs = log_prior + integrand.log_value(a, complements[:, None])
         pair = _sum(prior, t, a, logs), _sum(prior, t[::2], a[::2], logs[::2])
         return refine(integrand, [pair], tolerance)
 

@@ -77,6 +77,10 @@ class Integrand:
     plane: Plane | None = None
     #: How much data each discount weighs, in any unit: a hint at where the posterior may sit.
     sizes: Array | None = None
+    #: Takes nodes and their weights, and gives each node's pull, 1 or more, on what is reported.
+    influence: Callable[[Array, Array], Array] | None = None
+    #: False if the caller has no use for the marginals, so a rule may leave them out.
+    wants_marginals: bool = True
 
     def gaps(self, estimate: Integral, check: Integral) -> Array:
         """The differences between two answers in every figure that will be reported."""

@@ -38,12 +38,15 @@ class Discount(Distribution):
     def fit(
         cls, prior: DiscountPrior, log_tilt: LogTilt, tolerance: float, edges: Array | None = None
     ) -> Discount:
-        def log_density(t: Array) -> Array:
-            tilt = log_tilt(np.maximum(prior.discounts(t), FLOOR), prior.complements(t))
-            return np.asarray(prior.log_density(t) + tilt)
+        def tilted(a: Array, complements: Array, log_prior: Array) -> Array:
+            return np.asarray(log_prior + log_tilt(a, complements))
 
+        first = tilted(*prior.first_sample) if edges is None else None
         edges = prior.edges if edges is None else edges
-        return cls(prior, log_tilt, Panels.fit(log_density, edges, tolerance))
+        panels = Panels.fit(
+            lambda t: tilted(*prior.sampled(t)), edges, max(tolerance, 1e-14), first
+        )
+        return cls(prior, log_tilt, panels)
 
     def support(self) -> tuple[float, float]:
         return self.prior.range

@@ -10,10 +10,10 @@ import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.arrays import Array, Values
+from powerprior.arrays import Array, Values, read_only
 from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
-from powerprior.panels import Panels
+from powerprior.panels import Panels, nodes_between
 from powerprior.special import deviance, log_gamma_remainder
 
 #: The model never sees a learned discount below this: zero could make the prior improper.
@@ -109,6 +109,18 @@ class DiscountPrior:
         stretch = (high - low) * self._centre_and_width[1] * np.cosh(t)
         return np.asarray(stretch * special.expit(logit) * special.expit(-logit))
 
+    def sampled(self, t: Array) -> tuple[Array, Array, Array]:
+        """a (no lower than the floor), 1 - a and the log density at t."""
+        return np.maximum(self.discounts(t), FLOOR), self.complements(t), self.log_density(t)
+
+    @functools.cached_property
+    def first_sample(self) -> tuple[Array, Array, Array]:
+        """`sampled` where every integration starts."""
+        a, complements, log_density = map(
+            read_only, self.sampled(nodes_between(self.edges).ravel())
+        )
+        return a, complements, log_density
+
     def log_density(self, t: Values) -> Array:
         """The log density of t."""
         return np.asarray(self._log_untruncated(t) - self.log_mass)
@@ -163,3 +175,9 @@ class DiscountPrior:
             return kernel - log_gamma_remainder(shape)
 
         return log_gamma_remainder(total) + part(alpha, log_a) + part(beta, log_rest)
+
+
+@functools.lru_cache(maxsize=256)
+def beta_prior(alpha: float, beta: float, upper: float = 1.0) -> DiscountPrior:
+    """A Beta prior. Equal ones are one object, so studies and fits share its tables."""
+    return DiscountPrior(Beta(alpha, beta), upper)

@@ -10,14 +10,13 @@ import attrs
 import numpy as np
 
 from powerprior.arrays import Array, log_sum
-from powerprior.quadrature.gauss import discount_rule, sizes
+from powerprior.quadrature.chebyshev import cheaper
+from powerprior.quadrature.gauss import Rule, discount_rule, sizes
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
 from powerprior.quadrature.marginal import Discount, no_tilt
 
 _MOST_NODES = 300_000
 _BLOCK = 20_000
-
-Rule = tuple[Array, Array]
 
 
 @attrs.frozen
@@ -34,16 +33,18 @@ class Product(Quadrature):
 
 def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[Integral]:
     priors, log_value = integrand.priors, integrand.log_value
-    accuracy = max(tolerance / 1000, 1e-14)
 
-    def marginals(rules: Sequence[Rule]) -> tuple[Discount, ...]:
-        others = [_crossed([*rules[:axis], *rules[axis + 1 :]]) for axis in range(len(rules))]
-        return tuple(
-            Discount.fit(prior, functools.partial(_log_tilt, log_value, axis, *rule), accuracy)
-            for axis, (prior, rule) in enumerate(zip(priors, others, strict=True))
-        )
+    def marginal(axis: int, rules: Sequence[Rule], accuracy: float) -> Discount:
+        others = _crossed([*rules[:axis], *rules[axis + 1 :]])
+        tilt = cheaper(functools.partial(_log_tilt, log_value, axis, *others), accuracy * 30)
+        return Discount.fit(priors[axis], tilt, accuracy)
 
-    discounts = marginals([discount_rule(Discount(p, no_tilt, p.panels), 6) for p in priors])
+    def marginals(
+        rules: Sequence[Rule], accuracy: float = tolerance / 1000
+    ) -> tuple[Discount, ...]:
+        return tuple(marginal(axis, rules, accuracy) for axis in range(len(priors)))
+
+    discounts = marginals([discount_rule(Discount(p, no_tilt, p.panels), 6) for p in priors], 1e-6)
     for size in sizes(12, min(_MOST_NODES ** (1 / len(priors)), 400)):
         rules = [discount_rule(discount, size) for discount in discounts]
         nodes, log_weights = _crossed(rules)

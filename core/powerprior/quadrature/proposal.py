@@ -105,12 +105,12 @@ class Proposal:
         even = np.full(len(ladder), 1 / len(ladder))
         proposal = cls(integrand, tuple(axes[prior] for prior in integrand.priors), ladder, even)
         best = 0.0
-        for _ in range(_ROUNDS):
+        for attempt in range(_ROUNDS):
             counts = np.ceil(proposal.shares * _PILOT).astype(int)
             sample = proposal.sample(counts, rng.random((counts.sum(), len(sizes))))
             effective = _effective(sample.log_weights)
             proposal = proposal._improved(sample, ladder)
-            if effective > _PILOT * 0.9 or _PILOT / 20 < effective < best * 1.1:
+            if attempt >= 2 and _PILOT / 20 < effective < best * 1.1:
                 break
             best = max(best, effective)
         return proposal
@@ -135,8 +135,11 @@ class Proposal:
         )
 
     def _improved(self, sample: Sample, ladder: Array) -> Proposal:
-        # While a few points hold all the weight, flatten it, so that the search does not collapse.
         log_weights = sample.log_weights
+        if self.integrand.influence is not None:
+            shares = np.exp(log_weights - log_sum(log_weights))
+            log_weights = log_weights + np.log(self.integrand.influence(sample.nodes, shares))
+        # While a few points hold all the weight, flatten it, so that the search does not collapse.
         while _effective(log_weights) < 60 < np.isfinite(log_weights).sum() / 2:
             log_weights = log_weights * 0.7
         weights = np.exp(sample.log_shares + (log_weights - log_sum(log_weights))[:, None])

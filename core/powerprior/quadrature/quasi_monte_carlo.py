@@ -68,6 +68,8 @@ def _replicated(
 
 def _integral(integrand: Integrand, nodes: Array, log_weights: Array) -> Integral:
     integral = Integral.from_log_weights(nodes, log_weights)
+    if not integrand.wants_marginals:
+        return integral
     columns = zip(integrand.priors, integral.nodes.T, strict=True)
     marginals = tuple(Tabulated.of_sample(prior, a, integral.weights) for prior, a in columns)
     return attrs.evolve(integral, marginals=marginals)

@@ -1,0 +1,221 @@
+"""Laws of the optional capabilities. The generic algorithms take these on trust."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from powerprior.testing import distribution_checks as checks
+from powerprior.testing.case import PART, SIMULATIONS, Case
+from powerprior.testing.integration import Slices, joint_cloud
+from powerprior.testing.law import (
+    Skip,
+    agree,
+    agree_on_average,
+    given,
+    law,
+    require,
+    require_uniform,
+)
+
+_LEVELS = np.array([0.05, 0.3, 0.5, 0.7, 0.95])
+#: A weight beside which the baseline is nothing.
+_HEAVY = 1e4
+
+
+@law("sampling has the wrong size or parameter, or log_likelihood lacks a constant")
+def sampling_matches_the_likelihood(case: Case) -> None:
+    """The outcome's distribution is coherent, and depends on parameters as the likelihood does."""
+    case.needs("sampling")
+    model = case.model
+    with given(f"a study like {case.planned}, at {case.each_point()[0]}"):
+        one = model.sampling(case.each_point()[0], case.planned)
+        checks.check_distribution(one)
+    for study in [*case.studies, *map(case.with_outcome, one.ppf(_LEVELS))]:
+        with given(f"{study}, at draws of the parameters"):
+            outcome = getattr(study, model.outcome_fields[0])
+            found = model.sampling(case.points, study).logpdf(outcome)
+            expected = model.log_likelihood(study, case.points)
+            if model.likelihood_of == "observations":
+                expected = expected + (found[0] - expected[0])
+            agree("the log density of the outcome", found, expected)
+
+
+@law("simulate has a variance for an SD, a wrong size, or a wrong degree of freedom")
+def simulation_follows_the_likelihood(case: Case) -> None:
+    """Simulated studies have the planned size and the distribution that the likelihood states."""
+    case.needs("simulate")
+    model, rng = case.model, np.random.default_rng(5)
+    point = case.each_point()[0]
+    # The likelihood ratio to any other parameters has mean 1. Near ones keep its tails light.
+    others = case.draws(case.after(case.informed, case.planned), 8)
+    near = {name: point[name] + 0.05 * (others[name] - point[name]) for name in point}
+    with given(f"{SIMULATIONS} studies like {case.planned}, at {point}"):
+        studies = [model.simulate(point, case.planned, rng) for _ in range(SIMULATIONS)]
+        sizes = {model.size(study) for study in studies}
+        require(sizes == {model.size(case.planned)}, f"the simulated sizes are {sizes}")
+        both = {name: np.append(near[name], point[name]) for name in point}
+        logs = np.array([model.log_likelihood(study, both) for study in studies])
+        for ratios in np.exp(logs[:, :-1] - logs[:, -1:]).T:
+            agree_on_average("the mean likelihood ratio to nearby parameters", ratios, 1.0)
+        if not case.lacks("sampling"):
+            outcomes = [getattr(study, model.outcome_fields[0]) for study in studies]
+            sampling = model.sampling(point, case.planned)
+            require_uniform("simulated outcomes", checks.levels(sampling, outcomes))
+
+
+@law("one method of a predictive distribution has other parameters than the rest")
+def predictive_is_coherent(case: Case) -> None:
+    """Each predictive density totals 1, and agrees with its cdf, quantiles, moments and draws."""
+    case.needs("predictive")
+    for name, predictive in case.model.predictive(case.informed, case.planned).items():
+        with given(f"{name} of a study like {case.planned}, under {list(case.priors)[1]}"):
+            require(name in case.model.outcomes(case.planned), "outcomes() has no such name")
+            checks.check_distribution(predictive)
+
+
+@law("predictive leaves out the parameters' uncertainty or the study's own noise")
+def predictive_averages_over_the_prior(case: Case) -> None:
+    """The predictive distribution is that of a study whose parameters are drawn from the prior."""
+    case.needs("predictive")
+    routes = [_predictive_by_evidence, _predictive_by_sampling, _predictive_by_simulation]
+    if not any([route(case) for route in routes]):  # noqa: C419 (every route must run)
+        raise Skip("it needs sampling, or simulate and a predictive for every random outcome")
+
+
+def _predictive_by_evidence(case: Case) -> bool:
+    """Where the likelihood is the density of a lone outcome, its predictive is the evidence."""
+    model, studies = case.model, case.studies
+    if model.likelihood_of == "observations":
+        if case.example.observations is None or len(model.parameters) == 1:
+            return False
+        studies = [case.observed([0])]
+    for study in studies:
+        predictives = model.predictive(case.informed, study)
+        if len(predictives) > 1:
+            return False
+        ((name, predictive),) = predictives.items()
+        with given(f"{study}, under {list(case.priors)[1]}"):
+            found = predictive.logpdf(model.outcomes(study)[name])
+            agree(
+                "the log predictive density", found, model.log_evidence(case.informed, study, 1.0)
+            )
+    return True
+
+
+def _predictive_by_sampling(case: Case) -> bool:
+    if case.lacks("sampling"):
+        return False
+    cloud = joint_cloud(case, case.informed)
+    for study in case.studies:
+        predictive = next(iter(case.model.predictive(case.informed, study).values()))
+        sampling = case.model.sampling(cloud.points, study)
+        for x in predictive.ppf(_LEVELS):
+            with given(f"a study like {study}, under {list(case.priors)[1]}"):
+                what = f"the predictive cdf at {x:.6g}"
+                cloud.confirm_mean(what, predictive.cdf(x), sampling.cdf(x))
+    return True
+
+
+def _predictive_by_simulation(case: Case) -> bool:
+    if case.lacks("simulate"):
+        return False
+    model = case.model
+    outcomes = [model.outcomes(study) for study in case.simulations[1]]
+    columns = {name: np.array([each[name] for each in outcomes]) for name in outcomes[0]}
+    predictives = model.predictive(model.initial(), case.planned)
+    if any(np.ptp(values) and name not in predictives for name, values in columns.items()):
+        return False  # the predictive holds that outcome fixed, and simulate does not
+    with given(f"{SIMULATIONS} studies like {case.planned}, simulated from the baseline"):
+        for name, predictive in predictives.items():
+            require_uniform(f"simulated {name}", checks.levels(predictive, columns[name]))
+    return True
+
+
+@law("it is the variance, or is for a whole study, or for a transform of the parameter")
+def fisher_information_is_the_curvature(case: Case) -> None:
+    """The information in one unit, times the size, is the log likelihood's mean curvature."""
+    case.needs("fisher_information")
+    model, size, name = case.model, case.model.size(case.planned), case.model.parameters[0]
+    if size is None:
+        raise Skip("the example's studies have no size")
+    if len(model.parameters) > 1 or case.lacks("sampling"):
+        return _information_by_simulation(case, size)
+    thetas = model.marginal(case.informed, name).ppf([0.2, 0.8])
+    step = 1e-3 * np.ptp(thetas)
+    for theta, claimed in zip(thetas, size * model.fisher_information(thetas), strict=True):
+        with given(f"a study like {case.planned}, at {name} = {theta:.6g}"):
+            slices = Slices.of(model.sampling({name: theta}, case.planned))
+            near = model.sampling({name: theta + step * np.array([-1, 0, 1])}, case.planned)
+            curvatures = -np.diff(near.logpdf(slices.points[..., None]), 2)[..., 0] / step**2
+            mean, unseen = slices.mean_of(np.where(slices.masses > 0, curvatures, 0))
+            agree("the study's information", claimed, mean, 1e-4 * mean + unseen)
+
+
+def _information_by_simulation(case: Case, size: float) -> None:
+    """After many studies, the posterior variance is the reciprocal of their information."""
+    case.needs("simulate")
+    model, point, rng, products = case.model, case.each_point()[0], np.random.default_rng(6), []
+    with given(f"sets of 50 studies like {case.planned}, at {point}"):
+        for _ in range(60):
+            studies = [model.simulate(point, case.planned, rng) for _ in range(50)]
+            hyper = case.after(model.initial(), *studies, weights=[_HEAVY] * 50)
+            theta = model.marginal(hyper, model.parameters[0])
+            information = 50 * _HEAVY * size * model.fisher_information(theta.mean())
+            products.append(information * theta.var())
+        agree_on_average("the information times the posterior variance", products, 1.0, 0.02)
+
+
+@law("it is in other units than the size, or takes the variance for an SD")
+def moment_size_counts_the_data(case: Case) -> None:
+    """A posterior that rests on much data has the moments of a prior of that size."""
+    case.needs("moment_size")
+    model = case.model
+    with given(f"{case.planned} at weight {_HEAVY:g}"):
+        hyper = model.update(model.initial(), case.planned, _HEAVY)
+        theta = model.marginal(hyper, model.parameters[0])
+        if case.lacks("fisher_information"):
+            expected = _HEAVY * (model.size(case.planned) or np.nan)
+        else:
+            expected = 1 / (theta.var() * model.fisher_information(theta.mean()))
+        agree("the size", model.moment_size(theta.mean(), theta.var()), expected, 0.01 * expected)
+
+
+@law("counts holds an average, or gives a count under another's name")
+def counts_add(case: Case) -> None:
+    """Counts are not negative, equal the fields of the same name, and add when studies pool."""
+    case.needs("counts")
+    model = case.model
+    for study in case.studies:
+        with given(str(study)):
+            counts = model.counts(study)
+            require(counts.keys() == model.counts(case.planned).keys(), "the counts' names vary")
+            for name, count in counts.items():
+                require(0 <= count < np.inf, f"the count {name} is {count}")
+                agree(f"the count {name}", count, model.data(study).get(name, count))
+    if case.example.observations:
+        _, every = case.observations
+        once, twice = case.observed(every), case.observed([*every, *every])
+        with given(f"{once}, and the same observations twice"):
+            for name, count in model.counts(twice).items():
+                agree(f"the count {name}", count, 2 * model.counts(once)[name])
+
+
+@law("the second figure is a total and not a mean, update needs more, or it clips the weight at 1")
+def additive_statistic_is_sufficient(case: Case) -> None:
+    """Any weights, above 1 too, with the same sums of the statistic give the same posterior."""
+    case.needs("additive_statistic")
+    model, start = case.model, case.model.initial()
+    with given(f"{case.planned} at weight 3, and three times at weight 1"):
+        thrice = case.after(start, *[case.planned] * 3)
+        case.same_belief(model.update(start, case.planned, 3.0), thrice)
+    for studies in itertools.islice(itertools.combinations(case.studies, 3), 10):
+        totals, means = np.transpose([model.additive_statistic(study) for study in studies])
+        require((totals > 0) & np.isfinite(totals * means), f"it gives {totals} and {means}")
+        idle = np.linalg.svd([totals, totals * means])[2][-1]  # weights that change neither sum
+        for weights in (np.full(3, PART), np.full(3, 2.5)):
+            moved = weights * (1 + 0.9 * idle)
+            with given(f"{studies} at weights {weights}, and at {moved}"):
+                found, expected = (case.after(start, *studies, weights=w) for w in (moved, weights))
+                case.same_belief(found, expected)

@@ -1,0 +1,192 @@
+"""A model built from one example, and what the laws share about it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior import fields
+from powerprior import hyper as hypers
+from powerprior.arrays import Array, Values
+from powerprior.errors import UnsupportedError
+from powerprior.example import Data, Example
+from powerprior.hyper import Hyper
+from powerprior.likelihood import Model, Parameters, Study
+from powerprior.testing.law import EXACT, Broken, Skip, agree, given, law, require
+
+#: A weight with no special meaning, so that w, w squared and 1 - w all differ.
+PART = 0.37
+SIMULATIONS = 3000
+_LEVELS = np.array([0.05, 0.5, 0.95])
+
+
+@attrs.frozen(eq=False, slots=False)
+class Case:
+    """Everything is built on first use, so that a fault shows in the law that meets it."""
+
+    cls: type[Model]
+    #: The example, or why there is none.
+    _example: Example | str
+
+    @property
+    def example(self) -> Example:
+        if not isinstance(self._example, Example):
+            raise Broken(self._example)
+        return self._example
+
+    def build(self, **changes: Any) -> Model:
+        return fields.build(self.cls, {**self.example.constants, **changes}, "model constant")
+
+    @functools.cached_property
+    def unfitted(self) -> Model:
+        """The model as a user has it, before it sees data."""
+        return self.build(baseline=self.example.baseline)
+
+    @functools.cached_property
+    def studies(self) -> list[Study]:
+        return [self.unfitted.study(data) for data in self.example.studies]
+
+    @functools.cached_property
+    def model(self) -> Model:
+        return self.unfitted.for_studies(self.studies)
+
+    @functools.cached_property
+    def default_model(self) -> Model:
+        """The model with its default baseline, which may be improper."""
+        return self.build().for_studies(self.studies)
+
+    @functools.cached_property
+    def planned(self) -> Study:
+        """The smallest study, in which a slip of one degree of freedom shows most."""
+        return min(self.studies, key=lambda study: self.model.size(study) or 0)
+
+    @functools.cached_property
+    def informed(self) -> Hyper:
+        return self.model.update(self.model.initial(), self.studies[0], PART)
+
+    @functools.cached_property
+    def priors(self) -> dict[str, Hyper]:
+        """Proper hyperparameters, from vague to well informed, by description."""
+        baseline = f"baseline {dict(self.example.baseline)}"
+        return {
+            baseline: self.model.initial(),
+            f"{baseline} after {self.studies[0]} at weight {PART}": self.informed,
+            f"{baseline} after all studies": self.after(self.model.initial(), *self.studies),
+        }
+
+    def steps(self, weights: Sequence[float]) -> Iterator[tuple[str, Hyper, Study, float]]:
+        """Every prior with every study and weight, and the words for them."""
+        for words, hyper in self.priors.items():
+            for study in self.studies:
+                for weight in weights:
+                    yield f"{words}; {study} at weight {weight}", hyper, study, weight
+
+    def after(self, hyper: Hyper, *studies: Study, weights: Values = None) -> Hyper:
+        weights = None if weights is None else np.asarray(weights, float)
+        return hypers.updated(self.model, hyper, studies, weights)
+
+    def draws(self, hyper: Hyper, size: int, seed: int = 0) -> dict[str, Array]:
+        batch = hypers.batched(self.model, hyper, size)
+        return self.model.draw(batch, np.random.default_rng(seed))
+
+    @functools.cached_property
+    def points(self) -> dict[str, Array]:
+        """A few plausible values of the parameters."""
+        return self.draws(self.informed, 7)
+
+    def each_point(self) -> list[dict[str, float]]:
+        return rows(self.points)
+
+    def lacks(self, capability: str) -> str | None:
+        """Why the model does not provide the capability with this example's constants."""
+        model, point, planned = self.model, self.each_point()[0], self.planned
+        if not model.supports(capability):
+            return f"the model does not provide {capability}"
+        arguments = {
+            "sampling": (point, planned),
+            "simulate": (point, planned, np.random.default_rng(0)),
+            "predictive": (self.informed, planned),
+            "moment_size": (point[model.parameters[0]], 1e-6),
+            "fisher_information": (point[model.parameters[0]],),
+        }.get(capability, (planned,))
+        try:
+            getattr(model, capability)(*arguments)
+        except UnsupportedError as error:
+            return str(error)
+        return None
+
+    def needs(self, capability: str) -> None:
+        if reason := self.lacks(capability):
+            raise Skip(reason)
+
+    @property
+    def observations(self) -> tuple[Data, range]:
+        """The example's raw observations, and their row numbers."""
+        if not self.model.supports("from_observations"):
+            raise Skip("the model does not provide from_observations")
+        if self.example.observations is None:
+            raise Skip("the example has no observations")
+        columns = self.example.observations[0]
+        count = len(columns[self.model.observation_fields[0]])
+        require(count > 1, "the example needs two or more observations")
+        return columns, range(count)
+
+    def observed(self, chosen: Sequence[int], response: float | None = None) -> Any:
+        """The study made of some raw observations, or of one whose response is replaced."""
+        columns = {k: [v[row] for row in chosen] for k, v in self.observations[0].items()}
+        if response is not None:
+            columns[self.model.observation_fields[0]] = [response]
+        return self.model.study(columns)
+
+    def with_outcome(self, value: Any) -> Study:
+        """The planned study, with this value in its one outcome field."""
+        return attrs.evolve(self.planned, **{self.model.outcome_fields[0]: value})
+
+    @functools.cached_property
+    def simulations(self) -> tuple[dict[str, Array], list[Study]]:
+        """Parameters drawn from the baseline, and a study simulated at each."""
+        truth, rng = self.draws(self.model.initial(), SIMULATIONS, 1), np.random.default_rng(2)
+        return truth, [self.model.simulate(point, self.planned, rng) for point in rows(truth)]
+
+    def same_belief(self, found: Hyper, expected: Hyper, model: Model | None = None) -> None:
+        """Compare hyperparameters by what they mean, since their form is the plugin's own."""
+        model = model or self.model
+        require(model.is_proper(found) == model.is_proper(expected), "only one result is proper")
+        if not model.is_proper(expected):
+            return
+        for name in model.parameters:
+            quantiles, wanted = (model.marginal(h, name).ppf(_LEVELS) for h in (found, expected))
+            agree(f"a quantile of {name}", quantiles, wanted, EXACT * np.ptp(wanted))
+        if model == self.model:
+            joint, wanted = (model.log_joint(h, self.points) for h in (found, expected))
+            agree("the joint log density", joint, wanted, EXACT * (1 + np.abs(wanted)))
+
+
+def rows(columns: Parameters) -> list[dict[str, float]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def stacked(each: Sequence[Hyper]) -> Hyper:
+    """Single hyperparameters as one batch."""
+    return type(each[0])(*map(np.array, zip(*each, strict=True)))
+
+
+@law("examples() is missing or incomplete, or the model is not declared as the guide shows")
+def example_is_usable(case: Case) -> None:
+    """The model has an example with a proper baseline and three or more valid studies."""
+    example = case.example
+    with given(str(example.baseline)):
+        model, hyper = case.model, case.model.initial()
+        require(hasattr(hyper, "_fields"), f"initial() gives {hyper!r}, which is no NamedTuple")
+        require(model.is_proper(hyper), "the example's baseline is not proper")
+    require(len(set(map(repr, case.studies))) >= 3, "there are fewer than three different studies")
+    require([model.size(study) != 0 for study in case.studies], "a study has size 0")
+    for method in ("draw", "log_joint"):
+        require(model.supports(method), f"a model with several parameters must provide {method}")
+    require(set(case.points) == set(model.parameters), "draw does not give every parameter")
+    for name, reason in example.expected_failures.items():
+        require(isinstance(reason, str) and bool(reason.strip()), f"{name} fails without a reason")

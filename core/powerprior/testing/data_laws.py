@@ -1,0 +1,108 @@
+"""Laws of a model's studies: how they are read, refused and described."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from powerprior.errors import InputError
+from powerprior.example import Data
+from powerprior.testing.case import Case
+from powerprior.testing.law import EXACT, Broken, agree, given, law, require
+
+
+@law("from_observations uses the wrong divisor, or a total for a mean")
+def observations_give_their_summary(case: Case) -> None:
+    """Raw observations, in any order, give the study that the example says they do."""
+    columns, every = case.observations
+    assert case.example.observations is not None
+    model, summary = case.model, case.model.study(case.example.observations[1])
+    expected = model.log_likelihood(summary, case.points)
+    for study in (case.observed(every), case.observed(every[::-1])):
+        with given(f"{dict(columns)}, which gave {study} and should give {summary}"):
+            agree("the log likelihood", model.log_likelihood(study, case.points), expected)
+            agree("the size", model.size(study) or 0, model.size(summary) or 0)
+
+
+@law("observed gives a total and not an average, or estimates another parameter than the first")
+def observed_estimates_the_parameter(case: Case) -> None:
+    """`observed` is where many copies of a study would put the first parameter."""
+    model = case.model
+    for study in case.studies:
+        with given(str(study)):
+            once, often = (
+                model.marginal(model.update(model.initial(), study, weight), model.parameters[0])
+                for weight in (1.0, 1e6)
+            )
+            if np.ptp(often.interval(0.68)) < np.ptp(once.interval(0.68)) / 10:  # it informs it
+                slack = np.ptp(once.interval(0.68)) / 4  # room for a correction of bias
+                agree("observed", model.observed(study), often.median(), slack)
+
+
+@law("size counts something else than patients or exposure, or a study of size 0 holds data")
+def size_measures_the_data(case: Case) -> None:
+    """Sizes are positive and add, and a study of size 0, which the core skips, says nothing."""
+    model = case.model
+    for study in [*case.studies, *map(model.study, case.example.extreme)]:
+        with given(str(study)):
+            size = model.size(study)
+            require(size is None or 0 <= size < math.inf, f"its size is {size}")
+            if size == 0:
+                logs = np.nan_to_num(model.log_likelihood(study, case.points))
+                agree("the range of an empty study's log likelihood", np.ptp(logs), 0)
+    if case.example.observations:
+        _, every = case.observations
+        once, twice = (model.size(case.observed([*every] * copies)) for copies in (1, 2))
+        if once is not None and twice is not None:
+            agree("the size of the observations taken twice", twice, 2 * once, EXACT * once)
+
+
+@law("a field has no check: use powerprior.plugin.fields, and raise InputError for the rest")
+def bad_data_are_refused(case: Case) -> None:
+    """Bad studies, and NaN, text or an unknown field anywhere, raise InputError."""
+    example, model = case.example, case.unfitted
+    good = [example.studies[0], *(example.observations or ())[:1]]
+    bad = [*example.bad, *(spoilt for data in good for spoilt in _spoilt(data, math.inf))]
+    if model.size_field and model.size_field in good[0]:
+        bad.append({**good[0], model.size_field: -1})
+    for data in bad:
+        with _refused(f"the study {data}"):
+            model.for_studies([model.study(data)])
+    for data in _spoilt(example.baseline):
+        with _refused(f"the baseline {data}"):
+            case.build(baseline=data).for_studies(case.studies)
+    for data in _spoilt(example.constants):
+        with _refused(f"the constants {data}"):
+            case.build(**data).for_studies(case.studies)
+
+
+@contextlib.contextmanager
+def _refused(words: str) -> Iterator[None]:
+    with given(words), contextlib.suppress(InputError):
+        yield
+        raise Broken("it was accepted")
+
+
+def _spoilt(data: Data, *more: float) -> Iterator[dict[str, Any]]:
+    """Copies of `data`, each with one thing wrong."""
+    yield {**data, "no_such_field": 1}
+    for name, value in data.items():
+        for wrong in (math.nan, "many", *more):
+            changed = _with_first_number(value, wrong)
+            if changed is not None:
+                yield {**data, name: changed}
+
+
+def _with_first_number(value: Any, wrong: Any) -> Any:
+    """`value` with its first number replaced, or None if it does not start with one."""
+    if isinstance(value, Mapping | list | tuple | np.ndarray) and len(value):
+        copy: Any = dict(value) if isinstance(value, Mapping) else list(value)
+        first = next(iter(copy)) if isinstance(copy, dict) else 0
+        copy[first] = _with_first_number(copy[first], wrong)
+        return None if copy[first] is None else copy
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    return wrong if is_number else None

@@ -1,0 +1,214 @@
+"""Brute-force integrals over parameters and outcomes. They share no code with a fit."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import integrate, special
+
+from powerprior.arrays import Array, Values
+from powerprior.distributions.base import Distribution
+from powerprior.errors import InputError
+from powerprior.hyper import Hyper
+from powerprior.likelihood import Parameters
+from powerprior.testing.case import Case
+from powerprior.testing.law import INTEGRATED, Skip, agree, require
+
+#: By number of free parameters: the points on each axis, and how far the axis reaches in t.
+_AXES = {1: (401, 8.0), 2: (161, 6.5), 3: (57, 5.0), 4: (25, 3.6)}
+_INCONCLUSIVE = 1e-3
+_MOST_TERMS = 20_000
+
+
+@attrs.frozen(eq=False)
+class Lattice:
+    """A trapezoid grid over the parameters, placed where one distribution of them lies."""
+
+    points: dict[str, Array]
+    log_volumes: Array
+    #: Each point's weight in the grid of twice the step and a shorter reach, relative to this one.
+    coarse: Array
+    far: Array
+
+    @classmethod
+    def around(cls, case: Case, hyper: Hyper) -> Lattice:
+        draws = case.draws(hyper, 2000)
+        supports = {name: case.model.marginal(hyper, name).support() for name in draws}
+        space = _Space.of({name: supports[name] for name in case.model.parameters}, draws)
+        free = space.unbound(draws)
+        free = free[:, np.isfinite(free).all(axis=0)]
+        if len(free) not in _AXES:
+            raise Skip(f"{len(free)} free parameters are too many; add a smaller example")
+        count, reach = _AXES[len(free)]
+        index = np.indices([count] * len(free)).reshape(len(free), -1)
+        t, step = np.linspace(-reach, reach, count, retstep=True)
+        t, root = t[index], np.linalg.cholesky(np.atleast_2d(np.cov(free)))
+        points, log_slope = space.bound(np.median(free, axis=1)[:, None] + root @ np.sinh(t))
+        logs = np.log(np.cosh(t) * step).sum(axis=0) + np.log(root.diagonal()).sum() + log_slope
+        coarse = ((index % 2 == 0) & (index > 0) & (index < count - 1)).all(axis=0) * 2.0 ** len(t)
+        inside = np.all([(x > supports[k][0]) & (x < supports[k][1]) for k, x in points.items()], 0)
+        far = np.abs(t).max(axis=0) > 2.5
+        return cls(
+            {k: x[inside] for k, x in points.items()}, *(x[inside] for x in (logs, coarse, far))
+        )
+
+    def integrate(self, log_function: Callable[[Parameters], Values]) -> Cloud:
+        logs = log_function(self.points) + self.log_volumes
+        logs = np.where(self.far & ~np.isfinite(logs), -np.inf, logs)  # overflow, with no mass
+        log_total = float(special.logsumexp(logs))
+        require(math.isfinite(log_total), f"the integral over the parameters is exp({log_total})")
+        weights = np.exp(logs - log_total)
+        kept = weights > 1e-16
+        points = {name: values[kept] for name, values in self.points.items()}
+        return Cloud(log_total, points, weights[kept], (weights * self.coarse)[kept])
+
+
+@attrs.frozen(eq=False)
+class Cloud:
+    """An integral over the parameters, and the weighted points that make it up."""
+
+    log_total: float
+    points: dict[str, Array]
+    weights: Array
+    coarse_weights: Array
+
+    def confirm_total(self, what: str, claimed: Values) -> None:
+        confirm(what, claimed, self.log_total, abs(self.coarse_weights.sum() - 1))
+
+    def confirm_mean(self, what: str, claimed: Values, values: Array) -> None:
+        mean, coarse = float(self.weights @ values), self.coarse_weights @ values
+        confirm(what, claimed, mean, abs(coarse / self.coarse_weights.sum() - mean))
+
+
+def joint_cloud(case: Case, hyper: Hyper) -> Cloud:
+    return Lattice.around(case, hyper).integrate(functools.partial(case.model.log_joint, hyper))
+
+
+def confirm(what: str, claimed: Values, integral: float, error: float) -> None:
+    """Compare with an integral. One that is too rough to show a small fault gives no pass."""
+    agree(what, claimed, integral, INTEGRATED + 2 * error, by="but integration gives")
+    if error > _INCONCLUSIVE:
+        raise Skip(f"direct integration is good only to {error:.0e}; use a milder example")
+
+
+@attrs.frozen
+class _Space:
+    """Coordinates without bounds: logs, logits, and log ratios for shares that add to 1."""
+
+    supports: dict[str, tuple[float, float]]
+    shares: tuple[str, ...]
+
+    @classmethod
+    def of(cls, supports: dict[str, tuple[float, float]], draws: Parameters) -> _Space:
+        shares = tuple(name for name, support in supports.items() if tuple(support) == (0, 1))
+        if not np.allclose(sum(draws[name] for name in shares), 1):
+            shares = ()
+        return cls({name: ends for name, ends in supports.items() if name not in shares}, shares)
+
+    def unbound(self, values: Parameters) -> Array:
+        free = [np.log(values[name] / values[self.shares[-1]]) for name in self.shares[:-1]]
+        for name, (low, high) in self.supports.items():
+            x = values[name]
+            above = np.log(x - low) if math.isfinite(low) else 0
+            below = np.log(high - x) if math.isfinite(high) else 0
+            free.append(x if math.isinf(low) and math.isinf(high) else above - below)
+        return np.array(free)
+
+    def bound(self, free: Array) -> tuple[dict[str, Array], Values]:
+        """The parameters at these coordinates, and the log of the Jacobian."""
+        ratios, rest = np.split(free, [len(self.shares[:-1])])
+        log_shares = special.log_softmax(np.vstack([ratios, np.zeros(free.shape[1])]), axis=0)
+        values = dict(zip(self.shares, np.exp(log_shares), strict=False))
+        log_slope = log_shares.sum(axis=0)
+        for (name, (low, high)), z in zip(self.supports.items(), rest, strict=True):
+            if math.isfinite(high - low):
+                values[name] = low + (high - low) * special.expit(z)
+                log_slope += math.log(high - low) + special.log_expit(z) + special.log_expit(-z)
+            elif math.isfinite(low) or math.isfinite(high):
+                end, sign = (low, 1) if math.isfinite(low) else (high, -1)
+                values[name] = end + sign * np.exp(sign * z)
+                log_slope += sign * z
+            else:
+                values[name] = z
+        return values, log_slope
+
+
+@attrs.frozen(eq=False)
+class Slices:
+    """A distribution's density, summed between its quantiles. Each row of `points` is a slice."""
+
+    edges: Array
+    points: Array
+    masses: Array
+    distribution: Distribution
+
+    @classmethod
+    def of(cls, distribution: Distribution) -> Slices:
+        tails = special.ndtr(np.arange(-6.5, 0, 0.25))
+        edges = np.concatenate([distribution.ppf(tails), distribution.isf(tails[::-1])])
+        require(np.isfinite(edges), "a quantile is not finite")
+        require(np.diff(edges) >= 0, "the quantiles do not rise with the probability")
+        if distribution.discrete:
+            if distribution.isf(1e-4) - edges[0] > _MOST_TERMS:
+                raise Skip("a distribution spans too many whole numbers; use a smaller study")
+            edges = np.unique([edges[0] - 1, *edges[edges < edges[0] + _MOST_TERMS]])
+            points = edges[:-1, None] + 1 + np.arange(np.diff(edges).max())
+            inside, masses = points <= edges[1:, None], np.zeros(points.shape)
+            masses[inside] = distribution.pdf(points[inside])
+            return cls(edges, points, masses, distribution)
+        # Next to an end of the support, floating-point numbers are too sparse to integrate over.
+        for end in distribution.support():
+            edges = edges[np.abs(edges - end) >= 1e-7 * abs(end) + 1e-290]
+        nodes, weights = special.roots_legendre(24)
+        half = np.diff(edges)[:, None] / 2
+        points = edges[:-1, None] + half * (1 + nodes)
+        return cls(edges, points, distribution.pdf(points) * half * weights, distribution)
+
+    def mean_of(self, values: Array) -> tuple[float, float]:
+        """A mean over the slices, and a generous bound on the part in the tails beyond them."""
+        terms = (self.masses * values).sum(axis=1)
+        beyond = np.array(
+            [self.distribution.cdf(self.edges[0]), self.distribution.sf(self.edges[-1])]
+        )
+        at_edges = beyond * values.ravel()[[0, -1]]
+        endless = np.isinf(self.distribution.support())
+        return float(terms.sum() + at_edges.sum()), 100 * float(np.abs(at_edges) @ endless)
+
+
+def total_over_outcome(log_term: Callable[[Any], Values], seen: float) -> tuple[float, float]:
+    """The total of exp(log_term) over every value that it accepts, and the error of that."""
+
+    def term(x: float) -> float | None:
+        try:
+            return math.exp(log_term(x))
+        except InputError:
+            return None
+
+    if seen == round(seen) and term(seen + 0.5) is None and term(seen - 0.5) is None:
+        total = 0.0
+        for values in (itertools.count(round(seen)), itertools.count(round(seen) - 1, -1)):
+            for steps, value in enumerate(values):
+                mass = term(value)
+                total += mass or 0.0
+                if mass is None or (steps > 50 and mass < 1e-14 and total > 1e-6):
+                    break
+                if steps > _MOST_TERMS:
+                    return total, mass * _MOST_TERMS * 10
+        return total, 0.0
+    scale = abs(seen) or 1.0
+    breaks = np.arcsinh((np.array([0.0, 1.0]) - seen) / scale)  # the usual ends of a support
+    total, error, *_ = integrate.quad(
+        lambda t: (term(seen + scale * math.sinh(t)) or 0.0) * scale * math.cosh(t),
+        -30,
+        30,
+        points=[*breaks, -8, -3, -1, -0.1, 0, 0.1, 1, 3, 8],
+        limit=200,
+        full_output=True,
+    )
+    return total, error

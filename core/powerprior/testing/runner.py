@@ -1,0 +1,177 @@
+"""Runs the laws, for a script, the command line or pytest."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior import registry
+from powerprior.errors import InputError, PluginError, unknown
+from powerprior.example import Example
+from powerprior.likelihood import ConjugateLikelihood
+from powerprior.quadrature.interface import Quadrature
+from powerprior.testing import (
+    capability_laws,
+    data_laws,
+    density_laws,
+    quadrature_laws,
+    robustness_laws,
+    update_laws,
+)
+from powerprior.testing.case import Case, example_is_usable
+from powerprior.testing.law import Broken, Law, Skip
+from powerprior.testing.results import Conformance, Result, Status
+
+KINDS = ("model", "quadrature rule")
+
+
+def _laws(*modules: Any) -> tuple[Law, ...]:
+    return tuple(x for module in modules for x in vars(module).values() if isinstance(x, Law))
+
+
+MODEL_LAWS = (
+    example_is_usable,
+    *_laws(update_laws, density_laws, capability_laws, data_laws, robustness_laws),
+)
+QUADRATURE_LAWS = _laws(quadrature_laws)
+
+
+@attrs.frozen
+class _Suite:
+    """One job for each law and example, under the name that pytest shows."""
+
+    kind: str
+    name: str
+    jobs: dict[str, Callable[[], Result]]
+
+
+def check(subject: Any, examples: Sequence[Example] | None = None) -> Conformance:
+    """Run every law on a model or a quadrature rule.
+
+    Args:
+        subject: A model's class, a quadrature rule or its class, or the name of either.
+        examples: For a model, data to use in place of its own `examples()`.
+    """
+    suite = _suite(subject, examples)
+    return Conformance(suite.kind, suite.name, tuple(job() for job in suite.jobs.values()))
+
+
+def conformance_tests(subject: Any, examples: Sequence[Example] | None = None) -> Any:
+    """The laws of `check` as pytest tests: `test_conformance = conformance_tests(MyModel)`."""
+    import pytest
+
+    jobs = _suite(subject, examples).jobs
+
+    def test(law: str) -> None:
+        result = jobs[law]()
+        if result.status == "failed":
+            pytest.fail(str(result), pytrace=False)
+        if result.status == "skipped":
+            pytest.skip(result.detail)
+        if result.status == "expected failure":
+            pytest.xfail(result.detail)
+
+    return pytest.mark.parametrize("law", list(jobs))(test)
+
+
+@contextlib.contextmanager
+def registered(*plugins: object) -> Iterator[None]:
+    """Register models, rules or plugin modules for the length of a `with` block."""
+    installed = registry.registry()
+    before = dict(installed.by_hand)
+    try:
+        for plugin in plugins:
+            registry.register(plugin)
+        yield
+    finally:
+        installed.by_hand = before
+
+
+def kind_of(name: str) -> str:
+    """Whether a name is looked up as a model or as a quadrature rule."""
+    return next((kind for kind in KINDS if name in registry.registry().classes(kind)), "model")
+
+
+def _suite(subject: Any, examples: Sequence[Example] | None) -> _Suite:
+    if isinstance(subject, str):
+        subject = registry.registry().find(kind_of(subject), subject)
+    cls: Any = subject if inspect.isclass(subject) else type(subject)
+    is_rule = issubclass(cls, Quadrature)
+    if problem := registry.defect(cls, Quadrature if is_rule else ConjugateLikelihood):
+        raise PluginError(problem)
+    if is_rule:
+        case = quadrature_laws.RuleCase(subject)
+        jobs: dict[str, Callable[[], Result]] = {
+            law.name: functools.partial(_run, law, case, 1) for law in QUADRATURE_LAWS
+        }
+        return _Suite("quadrature rule", cls.name, jobs)
+    if subject is not cls:
+        raise InputError(f"check the class {cls.__name__}: its examples give it its settings")
+    return _Suite("model", cls.name, dict(_model_jobs(cls, examples)))
+
+
+def _model_jobs(
+    cls: type[Any], examples: Sequence[Example] | None
+) -> Iterator[tuple[str, Callable[[], Result]]]:
+    cases = [Case(cls, example) for example in _examples(cls, examples)]
+    for number, case in enumerate(cases, 1):
+        usable = functools.cache(functools.partial(_run, example_is_usable, case, number))
+        for law in MODEL_LAWS:
+            job = functools.partial(_run_on_model, law, case, number, usable)
+            yield law.name + f"-{number}" * (number > 1), job
+
+
+def _examples(cls: type[Any], given: Sequence[Example] | None) -> Sequence[Example | str]:
+    """The examples, or what is wrong with them. A model without any must not seem to pass."""
+    try:
+        examples = list(cls.examples() if given is None else given)
+        names = [law.name for law in MODEL_LAWS]
+        for example in examples:
+            for name in set(example.expected_failures) - set(names):
+                raise unknown("law", name, names)
+    except Exception as error:
+        return [f"{cls.__name__}.examples() must give a list of Example: {_described(error)}"]
+    return examples or [f"{cls.__name__}.examples() gives no Example"]
+
+
+def _run_on_model(law: Law, case: Case, number: int, usable: Callable[[], Result]) -> Result:
+    if law is example_is_usable:
+        return usable()
+    if usable().status != "passed":
+        return Result(law.name, law.statement, number, "skipped", "it needs a usable example")
+    result = _run(law, case, number)
+    reason = case.example.expected_failures.get(law.name)
+    if reason is None or result.status == "skipped":
+        return result
+    if result.status == "passed":
+        return attrs.evolve(result, status="failed", detail="It holds, but is expected to fail.")
+    return attrs.evolve(result, status="expected failure", detail=reason)
+
+
+def _run(law: Law, case: Any, number: int) -> Result:
+    status: Status = "passed"
+    detail = ""
+    try:
+        with np.errstate(all="ignore"):  # the laws probe far into the tails
+            law.run(case)
+    except Skip as reason:
+        status, detail = "skipped", str(reason)
+    except Exception as error:
+        inputs = "; ".join(reversed(getattr(error, "__notes__", ["the example"])))
+        status = "failed"
+        detail = f"Input: {inputs}\nFound: {_described(error)}\nLikely cause: {law.likely_cause}"
+    return Result(law.name, law.statement, number, status, detail)
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, Broken):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} (in {frame.name}, {frame.filename}:{frame.lineno})"

@@ -53,8 +53,8 @@ class Triangle(NamedTuple):
 def divide(rows: Array, unit: Array) -> Array:
     """rows @ inverse(unit)."""
     result = rows + np.zeros((*unit.shape[:-2], 1, 1))
-    for k in range(unit.shape[-1] - 1):
-        result[..., k + 1 :] -= result[..., k, None] * unit[..., None, k, k + 1 :]
+    for k in range(1, unit.shape[-1]):
+        result[..., k] -= np.einsum("...ij,...j->...i", result[..., :k], unit[..., :k, k])
     return result
 
 
@@ -64,28 +64,36 @@ def merge(pivots: Array, unit: Array, added: Array, smallest: Array) -> tuple[Ar
     Row i opens the empty direction k only if its entry there is above `smallest[i, k]`.
     """
     size = unit.shape[-1]
-    shape = np.broadcast_shapes(pivots.shape, added.shape, unit.shape[:-1])
-    gain, added = np.zeros(shape), added + np.zeros(shape)
-    unit = unit + np.zeros((*shape, 1))
-    rows = np.eye(size) + np.zeros_like(unit)
+    batch = np.broadcast_shapes(pivots.shape[:-1], added.shape[:-1], unit.shape[:-2])
+
+    def nodes_last(values: Array, *shape: int) -> Array:
+        # NumPy is several times faster with the long axis innermost.
+        flat = np.broadcast_to(values, (*batch, *shape)).reshape(-1, *shape)
+        return np.moveaxis(flat, 0, -1)
+
+    pivots, added = nodes_last(pivots, size), nodes_last(added, size).copy()
+    unit, smallest = nodes_last(unit, size, size).copy(), nodes_last(smallest, size, size)
+    gain, rows, index = np.zeros_like(added), np.zeros_like(unit), np.arange(size)
+    rows[index, index] = 1.0
     # Row i meets the triangle's row i + step, for all i at once.
     for step in range(size):
-        rows, added = rows[..., : size - step, :], added[..., : size - step]
-        old, before = unit[..., step:, :], pivots[..., step:] + gain[..., step:]
-        lead = rows.diagonal(step, -2, -1)
+        count = size - step
+        leads = index[:count], index[step:]
+        lead, before = rows[leads], pivots[step:] + gain[step:]
         if step:
-            noise = (before == 0) & (np.abs(lead) <= smallest.diagonal(step, -2, -1))
-            rows = rows - np.where(noise, lead, 0)[..., None] * np.eye(size - step, size, step)
-            lead = rows.diagonal(step, -2, -1)
-        more = added * lead * lead
+            lead[(before == 0) & (np.abs(lead) <= smallest[leads])] = 0.0
+        more = added[:count] * lead * lead
         after = np.where(more > 0, before + more, 1.0)
-        kept, taken = np.where(more > 0, before / after, 1.0), added * lead / after
-        residual = rows - lead[..., None] * old
-        old[...] = kept[..., None] * old + taken[..., None] * rows
-        np.einsum("...ii->...i", unit)[...] = 1.0
-        gain[..., step:] += more
-        rows, added = residual, added * kept
-    return gain, unit
+        kept, taken = np.where(more > 0, before / after, 1.0), added[:count] * lead / after
+        new, old = rows[:count, step + 1 :], unit[step:, step + 1 :]
+        projection = lead[:, None] * old
+        old *= kept[:, None]
+        old += taken[:, None] * new
+        new -= projection
+        rows[leads], unit[index, index] = 0.0, 1.0
+        gain[step:] += more
+        added[:count] *= kept
+    return gain.T.reshape(*batch, size), np.moveaxis(unit, -1, 0).reshape(*batch, size, size)
 
 
 def smallest_entries(study: Triangle, reach: Array) -> Array:

@@ -119,3 +119,9 @@ def test_a_plan_needs_one_censoring_scheme():
     with pytest.raises(UnsupportedError, match="give exposure"):
         prior.predictive(n=50)
     assert prior.predictive(exposure=50).mean() == pytest.approx(15.25)
+
+
+@pytest.mark.parametrize(("scheme", "size"), [({}, 100), ({"event_driven": True}, 30.5)])
+def test_the_moment_size_is_in_the_unit_of_the_scheme(scheme, size):
+    model = pp.model("exponential", **scheme)
+    assert model.moment_size(*stats.gamma.stats(30.5, scale=0.01)) == pytest.approx(size)

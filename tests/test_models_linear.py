@@ -320,3 +320,16 @@ def test_a_planned_study_spreads_patients_over_the_design():
     assert model.planned(100).n.tolist() == [34, 33, 33]
     with pytest.raises(pp.PowerPriorError, match="design="):
         pp.model("linear").planned(100)
+
+
+def test_a_mean_response_without_an_intercept():
+    fit = pp.fit("linear", current={"X": [[1], [-1], [2], [-2]], "y": [1, -1, 3, -3]})
+    residual_sd = np.sqrt(0.4 / 4)
+    balanced = fit.predictive(X=[[3], [-3]])
+    assert balanced.interval() == pytest.approx(stats.t.interval(0.95, 4, 0, residual_sd / 2**0.5))
+
+
+def test_prior_draws_at_tiny_discounts_are_not_nan():
+    draws = pp.PowerPrior("linear", historical=patients(4, 26)).draws()
+    assert np.isinf(draws["sd"]).any()
+    assert not any(np.isnan(values).any() for values in draws.values())

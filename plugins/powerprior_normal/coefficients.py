@@ -70,13 +70,16 @@ class Coefficients(NamedTuple):
         return StudentT(origin, shift - scores[..., -1], scale, 2 * self.shape)
 
     def draw_given(self, sd: Values, rng: np.random.Generator) -> Array:
-        errors = rng.standard_normal(self.pivots.shape) * np.expand_dims(sd, -1)
-        values = errors / np.sqrt(self.pivots)
-        values[..., -1] = -1.0
+        # The means and the errors stay apart, since at a tiny discount an SD can be infinite.
+        values = np.zeros((2, *self.pivots.shape))
+        values[1] = rng.standard_normal(self.pivots.shape) / np.sqrt(self.pivots)
+        values[0, ..., -1], values[1, ..., -1] = -1.0, 0.0
         for triangle in self.unit, self.basis:
             for k in reversed(range(values.shape[-1] - 1)):
                 values[..., k] -= (triangle[..., k, k + 1 :] * values[..., k + 1 :]).sum(axis=-1)
-        return np.asarray(values[..., :-1])
+        means, errors = values[..., :-1]
+        with np.errstate(over="ignore"):
+            return np.asarray(means + errors * np.expand_dims(sd, -1))
 
     def log_density_given(self, sd: Values, vector: Array) -> Values:
         """Of the coefficients, where `vector` is those and then -1."""

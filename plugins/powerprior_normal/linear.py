@@ -177,11 +177,11 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
         return study.size - int(np.count_nonzero(self._triangle(study).pivots[:-1]))
 
     def outcomes(self, study: Regression) -> dict[str, float]:
-        """The mean fitted response, the coefficients that the study determines, and the SD."""
+        """The mean response, the coefficients that the study determines, and the residual SD."""
         triangle, df = self._triangle(study), self._residual_df(study)
-        rows = np.concatenate([self._mean_row(study), self._picking(*self._names)])
-        figures = zip(("mean", *self._names), *triangle.estimate(rows), strict=True)
-        known = {name: float(value) for name, value, variance in figures if variance < np.inf}
+        figures = zip(self._names, *triangle.estimate(self._picking(*self._names)), strict=True)
+        known = {"mean": float(study.n @ study.y / study.size)}
+        known |= {name: float(value) for name, value, variance in figures if variance < np.inf}
         return known | ({"sd": math.sqrt(triangle.pivots[-1] * study.size / df)} if df else {})
 
     def observed(self, study: Regression) -> float | None:
@@ -200,14 +200,16 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
         # What the history cannot predict of the mean, such as a treatment effect, is taken at the
         # study's own estimate. The rest is then the mean among patients like the historical ones.
         unknown = hyper.flat_part(mean_row)
-        rows = {"mean": mean_row - unknown} | {name: self._picking(name) for name in self._names}
-        predictives = {}
-        for name, row in rows.items():
-            noise = triangle.estimate(row)[1][..., 0] / planned.size
-            shift = triangle.estimate(unknown)[0][..., 0] if name == "mean" else 0.0
-            predictive = hyper.combination(row, noise, shift)
-            if np.isfinite(predictive.scale).all():
-                predictives[name] = predictive
+
+        def noise(row: Array) -> Values:
+            return triangle.estimate(row)[1][..., 0] / planned.size
+
+        unfitted = max(1 / planned.size - noise(mean_row), 0)  # 0 if X has an intercept
+        rest, shift = mean_row - unknown, triangle.estimate(unknown)[0][..., 0]
+        every = {"mean": hyper.combination(rest, noise(rest) + unfitted, shift)}
+        for name in self._names:
+            every[name] = hyper.combination(self._picking(name), noise(self._picking(name)))
+        predictives = {name: each for name, each in every.items() if np.isfinite(each.scale).all()}
         df = self._residual_df(planned)
         return predictives | ({"sd": SampleSD(hyper.shape, hyper.scale, df)} if df else {})
 

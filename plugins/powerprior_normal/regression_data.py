@@ -19,7 +19,7 @@ INTERCEPT = "intercept"
 
 def as_coefficients(name: str, value: Any) -> tuple[str, ...]:
     names = fields.as_names(name, value)
-    for taken in {"sd", "mean", "y", "X"} & set(names):
+    for taken in {"sd", "mean", "n", "y", "X"} & set(names):
         raise InputError(f"{taken!r} cannot be a name in {name}")
     return names
 

@@ -38,13 +38,26 @@ def _plain(value: Any) -> Any:
 
 def write_whole(path: str | os.PathLike[str], text: str, encoding: str = "utf-8") -> None:
     """Write `text` beside `path` and then move it there, so a failure leaves `path` as it was."""
-    target = Path(path)
-    draft = target.parent / f".{target.name}.{os.getpid()}.part"
+    content, target = text.encode(encoding, "backslashreplace"), Path(path)
     try:
-        try:
-            draft.write_text(text, encoding=encoding, newline="")
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        if target.exists() and not target.is_file():
+            target.write_bytes(content)  # a pipe or a device must not be replaced
+        else:
+            _replace(Path(os.path.realpath(target)), content)
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror}") from None
+
+
+def _replace(target: Path, content: bytes) -> None:
+    draft = target.with_name(f".powerprior-{os.urandom(6).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                target.open("ab").close()  # a read-only file stays as it is
+                draft.chmod(target.stat().st_mode)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -107,8 +107,9 @@ def _success(planned: Any, given: dict[str, Any]) -> Any:
     return {key: value for key, value in (planned or {}).items() if key not in dropped} | given
 
 
-def _pair(text: str) -> tuple[str, str]:
-    left, _, right = (part.strip() for part in text.rpartition("="))
+def _pair(text: str, *, first: bool = False) -> tuple[str, str]:
+    """The two sides of the last '=', or of the first. The user's own text may hold another."""
+    left, _, right = map(str.strip, text.partition("=") if first else text.rpartition("="))
     if not (left and right):
         raise argparse.ArgumentTypeError(f"expected two things joined by '=', got {text!r}")
     return left, right
@@ -128,7 +129,7 @@ def _setting(text: str) -> tuple[str, Any]:
     """A name and its value, which is a number, a TOML value such as [1, 2], or else text."""
     import tomllib
 
-    name, value = _pair(text)
+    name, value = _pair(text, first=True)
     with contextlib.suppress(tomllib.TOMLDecodeError):
         return name, tomllib.loads(f"value = {value}")["value"]
     with contextlib.suppress(ValueError):

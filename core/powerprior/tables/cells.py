@@ -5,7 +5,9 @@ from __future__ import annotations
 import abc
 import collections
 import itertools
+import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -21,6 +23,8 @@ MOST_BYTES = 500_000_000
 #: How far down the header can be.
 HEAD_ROWS = 100
 
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]")
+
 
 class Sheet(abc.ABC):
     """Rows of cells, before anything is known of their meaning."""
@@ -29,6 +33,8 @@ class Sheet(abc.ABC):
     usual_mark: str | None = "."
     #: The number of cells in each row.
     lengths: Indices
+    #: The rows that quotation marks carry over more than one line of a text file.
+    multiline: Sequence[int] = ()
 
     @abc.abstractmethod
     def column(self, index: int, rows: Indices) -> Cells:
@@ -63,14 +69,16 @@ def value_of(cell: Any) -> Any:
     if isinstance(cell, np.generic):
         cell = cell.item()
     # NaN and NaT differ from themselves, and a comparison with pandas' NA gives NA.
-    return cell if (cell == cell) is True else None
+    same = cell == cell
+    return None if same is False or (same is cell and same is not True) else cell
 
 
 def text_of(value: Any) -> str:
     """A value as a label. Workbooks and frames hold the label 2019 as 2019.0."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else " ".join(unicodedata.normalize("NFC", str(value)).split())
+    text = "" if value is None else unicodedata.normalize("NFC", str(value))
+    return " ".join(_CONTROLS.sub(" ", text).split())
 
 
 def key_of(value: Any) -> str:
@@ -93,7 +101,8 @@ def distinct(cells: Cells) -> tuple[list[Any], Indices]:
 
 def _distinct_objects(cells: list[Any]) -> tuple[list[Any], Indices]:
     # Objects other than text go by their printed form: True equals 1, and a list has no hash.
-    keys = [cell if type(cell) is str else (repr(cell),) for cell in cells]
+    is_text = set(map(type, cells)) == {str}
+    keys = cells if is_text else [cell if type(cell) is str else (repr(cell),) for cell in cells]
     places: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
     codes = np.fromiter(map(places.__getitem__, keys), np.intp, len(keys))
     return [value_of(cells[row]) for row in first_rows(codes, len(places))], codes

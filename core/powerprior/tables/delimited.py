@@ -36,7 +36,9 @@ def read_delimited(
         allowed = [codecs.lookup(encoding).name.removesuffix("-sig")] if encoding else _ENCODINGS
     except LookupError:
         raise InputError(f"unknown encoding {encoding!r}; an example is cp1251") from None
-    match = charset_normalizer.from_bytes(raw, cp_isolation=allowed, threshold=np.inf).best()
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=allowed, threshold=np.inf)
+    # Text is not valid UTF-8 by chance, however odd it looks, unless it is UTF-16 with its zeros.
+    match = min(matches, key=lambda m: m.encoding != "utf_8" or 0 in raw[:4], default=None)
     if match is None:
         raise InputError(f"it is neither a workbook nor text in {encoding or 'a usual encoding'}")
     # Bytes that are UTF-8 already need no copy.
@@ -63,6 +65,8 @@ class Delimited(Sheet):
         unclosed = False
         if _QUOTE in data:
             free = ~_inside_quotes(text, self._edges)
+            breaks = np.flatnonzero(~free[ends_row])
+            self.multiline = np.unique(breaks - np.arange(len(breaks)) - 1).tolist()
             self._edges, ends_row, unclosed = self._edges[free], ends_row[free], not free[-1]
         self._firsts = np.flatnonzero(ends_row)
         self.lengths = np.diff(self._firsts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 import attrs
 import numpy as np
@@ -31,7 +32,7 @@ def group_rows(table: Table) -> tuple[Group, ...]:
     """The groups, in order of their first rows."""
     if not len(table):
         raise InputError("it has no rows of data")
-    readers = {
+    readers: dict[str, Callable[[str], str]] = {
         "source": functools.partial(_choose, "source", SOURCES),
         "arm": lambda text: text and _choose("arm", ARMS, text),
         "study": str,

@@ -49,7 +49,7 @@ def read_records(model: Model, table: Table, groups: Sequence[Group]) -> list[Re
     columns = table.numbers([name for name in names if name not in layout.text])
     for name in filter(layout.text.__contains__, names):
         labels, codes = table.labels(name, _filled)
-        columns[name] = np.array(labels)[codes]
+        columns[name] = np.array(labels, object)[codes]
     split = _patients if layout.observations else _summaries
     records = []
     for group, places in split(model, table, groups):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from powerprior.tables.cells import (
 )
 from powerprior.tables.frames import Frame
 from powerprior.tables.numerals import Notation
-from powerprior.tables.vocabulary import SOURCES, Vocabulary
+from powerprior.tables.vocabulary import Vocabulary
 
 
 class Table:
@@ -41,6 +42,7 @@ class Table:
         self._rows = np.arange(start, len(sheet.lengths))
         self._distinct: dict[int, tuple[list[Any], Indices]] = {}
         self._skip_empty_rows()
+        self._check_quotations()
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -110,11 +112,18 @@ class Table:
         if not any(count for _, count in scores):
             raise InputError("it is empty")
         index = scores.index(max(scores))
-        labels = {*SOURCES, *self._vocabulary.meanings("source")}
         for above, row in enumerate(head[:index]):
-            if scores[above][1] >= scores[index][1] - 1 and labels & set(map(key_of, row)):
+            if scores[above][1] >= scores[index][1] - 1 and self._vocabulary.has_source(row):
                 raise InputError(f"row {above + 1} has data, but the header is in row {index + 1}")
         return head[index], index + 1
+
+    def _check_quotations(self) -> None:
+        """Two stray quotation marks, such as ditto marks, would hide the rows between them."""
+        for row in self._sheet.multiline:
+            for cell in self._sheet.row(row):
+                pieces = re.split(r'[,;\t|"\r\n]', str(cell))
+                if len(pieces) >= len(self.names) and self._vocabulary.has_source(pieces):
+                    raise InputError(f"row {row + 1} has a quotation mark that takes in other rows")
 
     def _skip_empty_rows(self) -> None:
         places = np.arange(len(self))

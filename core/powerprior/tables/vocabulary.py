@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -40,8 +40,8 @@ def _as_labels(name: str, value: Any) -> dict[str, dict[str, Any]]:
 class Vocabulary:
     """What the user's column names mean, and what the labels in each column mean."""
 
-    columns: dict[str, str] = fields.checked(_as_columns, attrs.Factory(dict))
-    labels: dict[str, dict[str, Any]] = fields.checked(_as_labels, attrs.Factory(dict))
+    columns: Mapping[str, str] = fields.checked(_as_columns, attrs.Factory(dict))
+    labels: Mapping[str, Mapping[Any, Any]] = fields.checked(_as_labels, attrs.Factory(dict))
 
     def renamed(self, header: list[Any]) -> list[str]:
         """Our name for each column. One whose name the user gave to another is left without."""
@@ -51,11 +51,16 @@ class Vocabulary:
 
     def header_score(self, row: list[Any]) -> tuple[int, int]:
         """How much a row looks like the header: its known names, then its names."""
-        keys = set(map(key_of, row)) - {""}
+        keys = {key for key in map(key_of, row) if any(map(str.isalnum, key))}
         return len(keys & {*KEYS, *map(key_of, self.columns)}), len(keys)
 
     def is_header(self, row: list[Any]) -> bool:
         return "source" in map(key_of, self.renamed(row)) and self.header_score(row)[1] > 1
+
+    def has_source(self, cells: Iterable[Any]) -> bool:
+        """Whether one of these cells says historical or current, as a row of data does."""
+        labels = {*SOURCES, *self.meanings("source")}
+        return not labels.isdisjoint(map(key_of, cells))
 
     def meanings(self, *names: str) -> dict[str, Any]:
         """What the labels mean in the column that goes by `names`."""

@@ -16,9 +16,12 @@ import python_calamine as calamine
 from powerprior.errors import InputError, unknown
 from powerprior.tables.cells import MOST_BYTES, Cells, Indices, Sheet, Unusable, key_of, value_of
 
+MOST_CELLS = 50_000_000
+
+_CELL = rb'<c r="([A-Z]+)(\d+)"[^>]*'
+_FAR_COLUMN = rb'<c r="([A-Z]{2,})\d+"[^>/]*>'
 # The library reads these cells as empty, which could drop a row or move it to the default arm.
 # Programs that write formulas without computing them leave no value, or 0 and a flag.
-_CELL = rb'<c r="([A-Z]+)(\d+)"[^>]*'
 _ERROR = _CELL + rb' t="e"'
 _FORMULA = _CELL + rb"(?<! t=\"str\")><f[^<]*(?:</f>)?(?:<v ?/>|<v>%b</v>)?</c>"
 
@@ -32,7 +35,7 @@ class Worksheet(Sheet):
         return [value_of(cell) for cell in self._cells[index]]
 
     def column(self, index: int, rows: Indices) -> Cells:
-        return self._cells[rows, index]
+        return self._cells[:, index].take(rows)
 
 
 def read_workbook(
@@ -43,14 +46,14 @@ def read_workbook(
         with zipfile.ZipFile(io.BytesIO(raw)) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES:
                 raise InputError(f"it unpacks to more than the limit of {MOST_BYTES // 10**6} MB")
-            book = calamine.load_workbook(io.BytesIO(raw), load_merged_cells=True)
+            book = calamine.load_workbook(io.BytesIO(raw))
             names = [each for each in book.sheet_names if key_of(name or each) == key_of(each)]
             if not names:
                 raise unknown("sheet", name, book.sheet_names)
             sheets = {each: _read_sheet(book, archive, each) for each in names}
-    except InputError:
-        raise
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, SyntaxError, KeyError) as error:
+        if isinstance(error, InputError):
+            raise
         raise InputError(f"it is not an xlsx workbook that can be read: {error}") from None
     tables = [each for each in names if any(map(is_header, sheets[each].head()))]
     tables = tables or [each for each in names if len(sheets[each].lengths)] or names[:1]
@@ -60,15 +63,18 @@ def read_workbook(
 
 
 def _read_sheet(book: calamine.CalamineWorkbook, archive: zipfile.ZipFile, name: str) -> Sheet:
-    sheet = book.get_sheet_by_name(name)
-    unusable = _unusable_cells(archive, name)
-    read = sheet.end or (-1, -1)
-    height, width = (max(places) + 1 for places in zip(read, *unusable, strict=True))
-    if height * width > MOST_BYTES // 10:
-        raise InputError(f"sheet {name!r} spans more than the limit of {MOST_BYTES // 10:,} cells")
+    xml, is_stale = _sheet_xml(archive, name)
+    # The library makes room for every cell up to the furthest one.
+    last = re.compile(_CELL).match(xml, xml.rfind(b"<c ", 0, max(0, xml.rfind(b"</c>"))))
+    far = max(map(_column_number, set(re.findall(_FAR_COLUMN, xml))), default=0)
+    if last and int(last[2]) * far > MOST_CELLS:
+        raise InputError(f"sheet {name!r} spans more than the limit of {MOST_CELLS:,} cells")
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    unusable = _unusable_cells(xml, is_stale)
+    end = sheet.end or (-1, -1)
+    height, width = (max(places) + 1 for places in zip(end, *unusable, strict=True))
     cells = np.full((height, width), "", object)
-    if sheet.end:
-        cells[: read[0] + 1, : read[1] + 1] = sheet.to_python(skip_empty_area=False)
+    cells[: end[0] + 1, : end[1] + 1] = sheet.to_python(skip_empty_area=False)
     for place, cause in unusable.items():
         cells[place] = Unusable(cause)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
@@ -78,21 +84,30 @@ def _read_sheet(book: calamine.CalamineWorkbook, archive: zipfile.ZipFile, name:
     return Worksheet(cells)
 
 
-def _unusable_cells(archive: zipfile.ZipFile, name: str) -> dict[tuple[int, int], str]:
+def _sheet_xml(archive: zipfile.ZipFile, name: str) -> tuple[bytes, bool]:
+    """A sheet's part of the archive, and whether its formulas have yet to be computed."""
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     entries = {sheet.get("name"): sheet.attrib for sheet in book.iterfind("{*}sheets/*")}
     link = next(value for key, value in entries[name].items() if key.endswith("}id"))
     target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
     xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+    return xml, book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+
+
+def _unusable_cells(xml: bytes, is_stale: bool) -> dict[tuple[int, int], str]:
+    formula = _FORMULA % (b"0?" if is_stale else b"")
     searches = [
         (b' t="e"', _ERROR, "a spreadsheet error"),
-        (b"<f", _FORMULA % (b"0?" * stale), "a formula without a saved value (save it in Excel)"),
+        (b"<f", formula, "a formula without a saved value; open the file in Excel and save it"),
     ]
     return {
-        (int(row) - 1, sum((c - 64) * 26**k for k, c in enumerate(letters[::-1])) - 1): cause
+        (int(row) - 1, _column_number(letters) - 1): cause
         for sign, pattern, cause in searches
         if sign in xml
         for letters, row in re.findall(pattern, xml)
     }
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))

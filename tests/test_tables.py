@@ -127,7 +127,10 @@ FAULTY = [
     (extended("Events", "1"), "columns 4 and 6 are both 'events'"),
     (CLEAN.replace("NA,", '"NA,'), "row 3 opens a quotation mark that never closes"),
     (extended("notes", '"'), "row 2 has a quotation mark that takes in other rows"),
-    (CLEAN.replace(",arm,", ",Group,"), "column 'Group' holds arms"),
+    (CLEAN.replace(",arm,", ",Group,"), "column 'Group' looks like 'arm'"),
+    ("source,TRT01P,outcome\ncurrent,A,1\ncurrent,B,0", "column 'TRT01P' looks like 'arm'"),
+    ("source,STUDYID,outcome\nhistorical,A,1\nhistorical,B,0", "'STUDYID' looks like 'study'"),
+    ("source,exposure (y),outcome\ncurrent,2,1\ncurrent,3,0", "looks like 'exposure'"),
     (
         CLEAN.replace("events", "Event"),
         "needs a column for 'events' and 'exposure'.*'Event=events'",
@@ -202,9 +205,21 @@ def test_bad_option(read, options, message):
         read(CLEAN, **options)
 
 
+def test_column_that_only_looks_like_ours(read):
+    trial = read("source,group,outcome\ncurrent,A,1\ncurrent,B,0", columns={"group": "unused"})
+    assert rows_of(trial, "beta-binomial") == [(None, "current", "control", 1, 2)]
+    assert (trial.columns("beta-binomial"), trial.columns("linear")) == ({"outcome"}, set())
+
+
 def test_other_code_page_by_name(read):
     content = CLEAN.replace("Müller", "Иванов").encode("cp1251")
     assert rows_of(read(content, encoding="Windows-1251"))[0][0] == "Иванов"
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Šťastný", "cp1250"), ("試験、一", "cp932")])
+def test_other_code_page_keeps_its_numbers(read, name, encoding):
+    rows = rows_of(read(CLEAN.replace("Müller", name).encode(encoding)))
+    assert [row[1:] for row in rows] == [row[1:] for row in EXPECTED]
 
 
 def test_flags_as_words(read):

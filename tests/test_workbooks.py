@@ -60,7 +60,7 @@ def test_several_tables_need_a_choice(book, history):
     with pytest.raises(InputError, match=r"\['Data', 'Data Copy'\]; choose one with --sheet"):
         history()
     assert history(sheet="data copy")[0] == ("001", 9, 20)
-    with pytest.raises(InputError, match="unknown sheet 'Date'. Did you mean 'Data'"):
+    with pytest.raises(InputError, match=r"unknown sheet 'Date'\. Did you mean 'Data'"):
         history(sheet="Date")
     with pytest.raises(InputError, match="sheet 'Empty': it is empty"):
         history(sheet="Empty")

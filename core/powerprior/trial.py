@@ -22,7 +22,13 @@ from powerprior.tables.delimited import read_delimited
 from powerprior.tables.frames import Frame
 from powerprior.tables.groups import Group, group_rows
 from powerprior.tables.numerals import MARKS
-from powerprior.tables.records import Record, find_layout, missing_columns, read_records
+from powerprior.tables.records import (
+    Record,
+    data_columns,
+    find_layout,
+    missing_columns,
+    read_records,
+)
 from powerprior.tables.table import Table
 from powerprior.tables.vocabulary import ARMS, SOURCES, Vocabulary
 
@@ -88,7 +94,12 @@ class Trial(Printable):
 
     def matches(self, model: str | Model) -> bool:
         """Whether the table has the model's own columns."""
-        return find_layout(registry.model(model), self._table) is not None
+        return bool(self.columns(model))
+
+    def columns(self, model: str | Model) -> frozenset[str]:
+        """The columns of data that the model would read; none if the table lacks them."""
+        layout = find_layout(registry.model(model), self._table)
+        return frozenset(data_columns(layout, self._table) if layout else ())
 
     def studies(self, model: str | Model, source: str, arm: str = "control") -> tuple[Study, ...]:
         """The "historical" or "current" studies of one arm. A fault in any row is refused."""

@@ -18,7 +18,8 @@ from powerprior.errors import InputError
 from powerprior.tables.cells import HEAD_ROWS, MOST_BYTES, Cells, Indices, Sheet, value_of
 
 # A few accented letters cannot tell one code page from another, so only the usual one is tried.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+# Latin-1 takes the few bytes that it leaves undefined.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "latin_1"]
 _DELIMITERS = ",;\t|"
 _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 # Work that stays within the processor's cache goes about twice as fast.
@@ -40,7 +41,7 @@ def read_delimited(
     # Text is not valid UTF-8 by chance, however odd it looks, unless it is UTF-16 with its zeros.
     match = min(matches, key=lambda m: m.encoding != "utf_8" or 0 in raw[:4], default=None)
     if match is None:
-        raise InputError(f"it is neither a workbook nor text in {encoding or 'a usual encoding'}")
+        raise InputError(f"it is neither a workbook nor text in {encoding}")
     # Bytes that are UTF-8 already need no copy.
     data = raw.removeprefix(codecs.BOM_UTF8) if match.encoding == "utf_8" else str(match).encode()
     head = data[: csv.field_size_limit()].splitlines()[:HEAD_ROWS]

@@ -12,10 +12,12 @@ from powerprior.errors import InputError, unknown
 from powerprior.inputs import MOST_STUDIES
 from powerprior.tables.cells import Indices, key_of
 from powerprior.tables.table import Table
-from powerprior.tables.vocabulary import ARMS, KEYS, SOURCES
+from powerprior.tables.vocabulary import ARMS, SOURCES
 
 #: The history and the current data, of two arms.
 MOST_GROUPS = 4 * MOST_STUDIES
+
+_ARM_HEADINGS = r"arm(s|cd)|(study|treatment)?[ _.]?(arm|group)|treatment|trt(\d*[pa])?"
 
 
 @attrs.frozen(eq=False)
@@ -45,7 +47,7 @@ def group_rows(table: Table) -> tuple[Group, ...]:
             codes += places
     finally:
         table.check_row_lengths()  # the likely cause of an odd label
-    _check_arm_column(table)
+    table.check_not_misnamed("arm", _ARM_HEADINGS, label="treatment")
     counts = np.bincount(codes)
     present = np.flatnonzero(counts)
     if len(present) > MOST_GROUPS:
@@ -74,15 +76,3 @@ def _choose(column: str, choices: tuple[str, ...], text: str) -> str:
             f"{column}:YOURS=OURS (labels= in Python)."
         )
     return key_of(text)
-
-
-def _check_arm_column(table: Table) -> None:
-    """Without this, arms under another heading would be pooled."""
-    if table.has("arm"):
-        return
-    for index, name in enumerate(table.names):
-        if key_of(name) not in KEYS and "treatment" in map(key_of, table.sample(index)):
-            raise InputError(
-                f"the column {name!r} holds arms, but is not named 'arm'; rename it, or use "
-                f"--column '{name}=arm' (columns= in Python)"
-            )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,7 +38,11 @@ def find_layout(model: Model, table: Table) -> Layout | None:
     for header in _header(table), [name.lower() for name in _header(table)]:
         layouts = model.layouts(header)
         fitting += [each for each in layouts if all(map(table.has, each.required))][:1]
-    return max(fitting, key=lambda layout: len(_columns(layout, table)), default=None)
+    return max(fitting, key=lambda layout: len(data_columns(layout, table)), default=None)
+
+
+def data_columns(layout: Layout, table: Table) -> list[str]:
+    return [*layout.required, *filter(table.has, layout.optional)]
 
 
 def read_records(model: Model, table: Table, groups: Sequence[Group]) -> list[Record]:
@@ -45,7 +50,12 @@ def read_records(model: Model, table: Table, groups: Sequence[Group]) -> list[Re
     layout = find_layout(model, table)
     if layout is None:
         raise missing_columns(table, [each.required for each in model.layouts(_header(table))])
-    names = _columns(layout, table)
+    names = data_columns(layout, table)
+    if layout.observations:
+        # Their absence would pool the studies, or change each patient's weight.
+        table.check_not_misnamed("study", r"(study|trial)[ _.]?(id|name|no|number)?")
+        for name in layout.optional:
+            table.check_not_misnamed(name, rf"{re.escape(key_of(name))}(s|[\W_].*)")
     columns = table.numbers([name for name in names if name not in layout.text])
     for name in filter(layout.text.__contains__, names):
         labels, codes = table.labels(name, _filled)
@@ -69,7 +79,7 @@ def read_records(model: Model, table: Table, groups: Sequence[Group]) -> list[Re
 def missing_columns(table: Table, options: Sequence[Sequence[str]]) -> InputError:
     """The error for a table that has none of these sets of columns."""
     needs = ", or ".join(" and ".join(map(repr, names)) for names in options)
-    present = [name for name in table.names if name]
+    present = textwrap.shorten(", ".join(map(repr, filter(None, table.names))), 200)
     others = {name.lower(): name for name in _header(table)}
     example = "YOURS=OURS"
     for name in (name for names in options for name in names if not table.has(name)):
@@ -84,10 +94,6 @@ def missing_columns(table: Table, options: Sequence[Sequence[str]]) -> InputErro
 
 def _header(table: Table) -> list[str]:
     return [name for name in table.names if name and key_of(name) not in KEYS]
-
-
-def _columns(layout: Layout, table: Table) -> list[str]:
-    return [*layout.required, *filter(table.has, layout.optional)]
 
 
 def _filled(text: str) -> str:

@@ -22,7 +22,7 @@ from powerprior.tables.cells import (
 )
 from powerprior.tables.frames import Frame
 from powerprior.tables.numerals import Notation
-from powerprior.tables.vocabulary import Vocabulary
+from powerprior.tables.vocabulary import KEYS, Vocabulary
 
 
 class Table:
@@ -83,9 +83,22 @@ class Table:
             columns[name] = numbers
         return columns
 
-    def sample(self, index: int) -> list[Any]:
+    def _sample(self, index: int) -> list[Any]:
         """The values in a few hundred evenly spaced rows of a column."""
         return distinct(self._sheet.column(index, self._rows[:: len(self) // 300 + 1]))[0]
+
+    def check_not_misnamed(self, name: str, headings: str, label: str | None = None) -> None:
+        """Refuse to go without an optional column that seems to be there under another heading."""
+        for index, key in enumerate(() if self.has(name) else self._keys):
+            if key in (*KEYS, "unused"):
+                continue
+            values = set(map(key_of, self._sample(index)))
+            if label in values or (re.fullmatch(headings, key) and len(values) > 1):
+                theirs = self._header[index]
+                raise InputError(
+                    f"the column {theirs!r} looks like {name!r}; say so with --column "
+                    f"'{theirs}={name}', or use --column '{theirs}=unused' (columns= in Python)"
+                )
 
     def check_row_lengths(self) -> None:
         """Refuse a row whose cells may have moved to other columns."""
@@ -96,7 +109,7 @@ class Table:
         # are what stands there.
         last = max(index for index, name in enumerate(self._header) if name)
         short = np.flatnonzero(lengths <= last)
-        if len(short) and any(text_of(value)[-1:].isdigit() for value in self.sample(last)):
+        if len(short) and any(text_of(value)[-1:].isdigit() for value in self._sample(last)):
             faulty = np.append(faulty, short)
         if len(faulty):
             place = faulty.min()

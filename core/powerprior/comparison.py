@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from powerprior.assessment import Assessor, Comparison, Question
+from powerprior.assessment import Assessor, Question
+from powerprior.comparison_table import Comparison
 from powerprior.errors import InputError
 from powerprior.power_prior import Fit
 from powerprior.readings import Reading, on_one_scale

@@ -15,12 +15,14 @@ import numpy as np
 
 from powerprior.arrays import Array, Values
 from powerprior.distributions.mixture import Mixture
-from powerprior.errors import UndefinedError
+from powerprior.errors import ToleranceError, UndefinedError
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(24)
 _GROWTH = 4.0 ** np.arange(240)
 _AIM = 1e-9
 _MOST_SPLITS = 8
+#: The most densities, points times components, in one round of panels. That is a few seconds.
+_MOST_WORK = 3e8
 #: A power of the distance to an end that is this close to 0 cannot be told from 0.
 _FLAT = 1e-9
 
@@ -59,7 +61,7 @@ class Curvature:
         points, cuts = [quantiles, around], []
         for end, inward, tail in ((low, 1, prior.cdf), (high, -1, prior.sf)):
             if math.isfinite(end):
-                nearest = 2.0 ** math.floor(math.log2(max(scale, abs(end)) * 1e-12))
+                nearest = 2.0 ** math.floor(math.log2(max(scale * 1e-8, abs(end) * 1e-12)))
                 points.append(end + inward * nearest * _GROWTH)
                 cuts.append(points[-1][0])
             else:
@@ -96,7 +98,11 @@ class Curvature:
     def _panels(self, left: Array, right: Array) -> Array:
         half = (right - left)[:, None] / 2
         nodes = left[:, None] + half * (1 + _POINTS)
-        logs = self.prior.logpdf(nodes)
+        if nodes.size * len(self.prior.bulk.weights) > _MOST_WORK:
+            raise ToleranceError(
+                f"a prior of {len(self.prior.weights):,} components is too detailed to integrate"
+            )
+        logs = self.prior.bulk.logpdf(nodes)
         masses = np.exp(logs) * half * _WEIGHTS
         derivative = _differentiation((nodes - left[:, None]) / half)
         bend = (derivative @ (derivative @ (logs - logs[:, :1])[..., None]))[..., 0]

@@ -8,8 +8,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from powerprior.assessment import Assessor, Comparison, Question
+from powerprior.assessment import Assessor, Question
 from powerprior.comparison import arms_of, as_fit, reading_of
+from powerprior.comparison_table import Comparison
 from powerprior.discounts.independent import Each
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.ordered import Ordered

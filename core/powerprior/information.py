@@ -27,6 +27,8 @@ from powerprior.text import number, table
 
 #: An ELIR is refused if its error may pass this share of it, or of one unit.
 _WORST_ERROR = 1e-3
+#: Curvature magnifies the error of the nodes for the discounts by up to about this factor.
+_MAGNIFIED = 50
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -58,9 +60,18 @@ class EffectiveSampleSize(Printable):
             raise UndefinedError(self.borrowing.reason)
         return self.borrowing.borrowed
 
-    @functools.cached_property
+    @property
     def elir(self) -> float:
         """The prior's expected local information ratio, baseline included."""
+        return self._elir[0]
+
+    @property
+    def elir_error(self) -> float:
+        """An estimate of the absolute numerical error of `elir`."""
+        return self._elir[1]
+
+    @functools.cached_property
+    def _elir(self) -> tuple[float, float]:
         prior, weighted = self.prior, self.prior.weighted
         if not prior.model.supports("fisher_information"):
             raise prior.model._lacks("fisher_information")
@@ -75,7 +86,7 @@ class EffectiveSampleSize(Printable):
         ).mean()
         if not error <= _WORST_ERROR * max(abs(value), 1):
             raise ToleranceError(f"the ELIR's integral did not settle: its error is {error:.0e}")
-        return value
+        return value, error + _MAGNIFIED * weighted.error * abs(value)
 
     @functools.cached_property
     def moment(self) -> float:
@@ -115,7 +126,7 @@ class EffectiveSampleSize(Printable):
             except PowerPriorError as error:
                 kind = "undefined" if isinstance(error, UndefinedError) else "not available"
                 content[name], content["reasons"][name] = None, f"{kind}: {error}"
-        return content
+        return content | {"elir_error": None if content["elir"] is None else self.elir_error}
 
     def __str__(self) -> str:
         content = self.to_dict()
@@ -124,11 +135,10 @@ class EffectiveSampleSize(Printable):
             "elir": "the prior's, by ELIR",
             "moment": "the prior's, by moments",
         }
-        rows = [
-            [label, content["reasons"].get(name) or number(content[name])]
-            for name, label in labels.items()
-            if name in content
-        ]
+        texts = {name: number(content[name]) for name in labels if name in content}
+        if content["elir"] is not None and self.elir_error > 1e-4 * max(abs(self.elir), 1):
+            texts["elir"] += f" (numerical error {self.elir_error:.1g})"
+        rows = [[labels[name], text] for name, text in (texts | content["reasons"]).items()]
         return table([["Effective sample size", self.unit], *rows], left=2)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from powerprior import fields
-from powerprior.assessment import Comparison
+from powerprior.comparison_table import Comparison
 from powerprior.inputs import read_discount
 from powerprior.likelihood import Model
 from powerprior.plan import Plan

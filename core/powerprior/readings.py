@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from powerprior import registry
+from powerprior.arrays import Array
 from powerprior.conversion import Conversion
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.base import Distribution
@@ -55,11 +56,12 @@ class Reading:
         """Each way in which the conversion is unfair to the data, with the studies concerned."""
         found: dict[str, list[str]] = {}
         for arm, data in self.arms.items():
-            names = [*study_names(data.historical), *[f"current {arm}"] * len(data.current)]
+            suffix = "" if arm == "control" else f" ({arm})"
+            names = [*study_names(data.historical), *["the current study"] * len(data.current)]
             for name, study in zip(names, data.historical + data.current, strict=True):
                 doubt = self.conversion and self.conversion.doubt(study)
                 if doubt and data.model.size(study) != 0:
-                    found.setdefault(doubt, []).append(name)
+                    found.setdefault(doubt, []).append(name + suffix)
         return found
 
 
@@ -70,18 +72,30 @@ def original(conversion: Conversion | None, distribution: Distribution) -> Distr
     if not isinstance(distribution, Mixture):
         return conversion.original(distribution)
     # Each component has its quantiles in closed form, and a mixture does not.
-    if conversion.original(distribution.components) is distribution.components:
+    components = conversion.original(distribution.components)
+    if components is distribution.components:
         return distribution
-    return Mixture(functools.partial(_original_at, conversion, distribution), distribution.weights)
+    # A moment that diverged before the map is not known after it, unless the range is bounded.
+    unknown = distribution.limits != (None, None) and np.isinf(components.support()).any()
+    select = functools.partial(_original_at, conversion, distribution)
+    return Mixture(select, distribution.weights, (np.nan, np.nan) if unknown else (None, None))
 
 
-def _original_at(conversion: Conversion, mixture: Mixture, indices: slice) -> Distribution:
+def _original_at(conversion: Conversion, mixture: Mixture, indices: Array | slice) -> Distribution:
     return conversion.original(mixture.select(indices))
 
 
 def read_trial(trial: Trial, models: Mapping[str, Model]) -> dict[str, Reading]:
     """Each model's reading of the trial. Models that cannot share a scale are refused."""
-    direct = {name: _direct(trial, model) for name, model in models.items() if trial.matches(model)}
+    columns = {model.name: trial.columns(model) for model in models.values()}
+
+    def reads_itself(model: Model) -> bool:
+        # Patient rows suit many models: zeros and ones would pass for normal measurements.
+        own, sources = trial.columns(model), (each.source for each in _conversions_to(model))
+        borrows = any(own <= columns.get(source, frozenset()) for source in sources)
+        return bool(own) and (bool(model.constants) or not borrows)
+
+    direct = {name: _direct(trial, model) for name, model in models.items() if reads_itself(model)}
     direct = on_one_scale(direct)
     plain = [reading for reading in direct.values() if reading.conversion is None]
     return {

@@ -6,6 +6,7 @@ import csv
 import html
 import io
 import os
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -147,8 +148,9 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
             [c.ljust(w) if left else c for c, w, left in zip(row, widths, is_text, strict=True)]
             for row in rows
         ]
+        notes = (textwrap.fill(note, 100, subsequent_indent="  ") for note in self.notes)
         table = text.table(padded, left=0) if widths else "(no rows)"
-        return "\n\n".join(filter(None, [self.title, table, "\n".join(self.notes)]))
+        return "\n\n".join(filter(None, [self.title, table, "\n".join(notes)]))
 
     def _printed(self, most_rows: int | None) -> tuple[list[list[str]], list[bool]]:
         """The headings and rows as text, without empty columns, and which columns hold text."""

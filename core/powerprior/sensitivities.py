@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from powerprior import registry
-from powerprior.assessment import Assessor, Comparison, Question
+from powerprior.assessment import Assessor, Question
+from powerprior.comparison_table import Comparison
 from powerprior.discounts.independent import Fixed
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.problem import describe

@@ -1,0 +1,45 @@
+"""powerprior design"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import signal
+from concurrent.futures import Executor, ProcessPoolExecutor
+from pathlib import Path
+
+from powerprior.cli.options import add_json_option, add_plan_options, read_plan
+from powerprior.design.planned import planned_design
+from powerprior.errors import InputError
+from powerprior.output import to_json
+
+_MOST_WORKERS = 256
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_plan_options(parser)
+    add = parser.add_argument
+    add("--workers", type=int, default=1, metavar="N", help="processes to use (default: 1)")
+    add("--csv", type=Path, metavar="FILE", help="also save the operating characteristics as CSV")
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    plan = read_plan(arguments)
+    with _pool(arguments.workers) as executor:
+        study = planned_design(plan, executor=executor)
+    print(to_json("design", study.to_dict()) if arguments.json else study)
+    if arguments.csv:
+        if study.characteristics is None:
+            raise InputError("--csv saves the scenarios' rows, and [design] gives no true values")
+        study.characteristics.to_csv(arguments.csv)
+
+
+def _pool(workers: int) -> contextlib.AbstractContextManager[Executor | None]:
+    if not 1 <= workers <= _MOST_WORKERS:
+        raise InputError(f"--workers must be from 1 to {_MOST_WORKERS}, got {workers}")
+    if workers == 1:
+        return contextlib.nullcontext()
+    # Ctrl-C reaches the workers too. They end at once, and without a traceback.
+    quietly = signal.SIGINT, signal.SIG_DFL
+    return ProcessPoolExecutor(workers, initializer=signal.signal, initargs=quietly)

@@ -1,0 +1,188 @@
+"""One arm of a design: its possible outcomes, and the fit that each would give."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior import fields
+from powerprior import hyper as hypers
+from powerprior.arrays import Array, Values
+from powerprior.design.anchors import anchored_posteriors
+from powerprior.design.mesh import Axis
+from powerprior.design.posteriors import Posteriors, posteriors_of
+from powerprior.discounts.problem import describe
+from powerprior.distributions.atoms import Atoms
+from powerprior.distributions.base import Distribution
+from powerprior.errors import InputError, PowerPriorError, UnsupportedError
+from powerprior.inputs import read_studies
+from powerprior.likelihood import Model, Study, study_names
+from powerprior.power_prior import Fit, PowerPrior
+from powerprior.scales import DIFFERENCE
+from powerprior.success import Success
+
+#: The most outcomes whose posteriors share one mesh.
+BLOCK = 504
+
+
+class Arm:
+    """A prior and a planned size. `seen` holds interim data, which are not part of that size."""
+
+    def __init__(
+        self, name: str, prior: PowerPrior, size: Any, seen: tuple[Study, ...] = ()
+    ) -> None:
+        if not isinstance(prior, PowerPrior):
+            got = "a fit" if isinstance(prior, Fit) else repr(prior)
+            raise InputError(f"{name} must be a PowerPrior, got {got}")
+        if size is None:
+            raise InputError(f"the {name} arm needs its size, n_{name}")
+        self.name, self.size, self.seen = name, size, seen
+        #: None for an arm that has nothing more to observe. Its one outcome is called 0.
+        self.planned = _planned(prior.model, f"n_{name}", size)
+        studies = (*prior.historical, *seen, *filter(None, [self.planned]))
+        self.model: Model = prior.model.for_studies(studies)
+        self.prior = prior if self.model == prior.model else prior.replace(model=self.model)
+        self.fit = functools.lru_cache(256)(self._fit)
+        self._block = functools.lru_cache(32)(self._posteriors)
+
+    def __reduce__(self) -> tuple[type[Arm], tuple[Any, ...]]:
+        return Arm, (self.name, self.prior, self.size, self.seen)
+
+    def check(self, success: Success) -> None:
+        """Refuse a rule, or a model, that this arm cannot be designed with."""
+        if not self.model.supports("simulate"):
+            raise UnsupportedError(
+                f"a design needs sampling or simulate, and {self.model.name!r} provides neither"
+            )
+        for each in success.criteria:
+            (each.scale or DIFFERENCE).check(self.support(self.model.parameter(each.parameter)))
+
+    def after(self, interim: Any) -> Arm:
+        """What remains of this arm once `interim` has been seen."""
+        seen = read_studies(self.model, interim, "current")
+        sizes = [self.model.size(study) for study in seen]
+        if None in sizes or isinstance(self.size, Mapping | Study):
+            raise InputError(
+                f"the size of the {self.name} arm's interim data, in {self.model.size_unit}, is "
+                "not known, so neither is the size that remains"
+            )
+        done = sum(filter(None, sizes))
+        if done > self.size * (1 + 1e-9):
+            raise InputError(
+                f"the {self.name} arm's interim data have size {done:g}, which is more than "
+                f"n_{self.name}={self.size:g}"
+            )
+        remaining = self.size - done if done < self.size * (1 - 1e-9) else 0
+        return Arm(self.name, self.prior, remaining, seen)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether one outcome with a known distribution carries all that the data say."""
+        model = self.model
+        return model.supports("sampling") and len(model.parameters) == 1
+
+    def support(self, parameter: str) -> tuple[float, float]:
+        """The values that a parameter can take."""
+        with np.errstate(all="ignore"):
+            hyper = hypers.batched(self.model, self.model.initial(), 1)
+            return self.model.marginal(hyper, parameter).support()
+
+    @functools.cached_property
+    def axis(self) -> Axis:
+        return Axis(*self.support(self.model.parameters[0]))
+
+    @functools.cached_property
+    def _typical(self) -> Distribution:
+        return self.sampling(self.axis.value(0.0))
+
+    @functools.cached_property
+    def outcome_axis(self) -> Axis:
+        return Axis(*self._typical.support())
+
+    @property
+    def discrete(self) -> bool:
+        return self.planned is None or self._typical.discrete
+
+    def sampling(self, theta: Values) -> Distribution:
+        """The outcome's distribution at each true value."""
+        if self.planned is None:
+            return Atoms.at(0.0)
+        return self.model.sampling({self.model.parameters[0]: theta}, self.planned)
+
+    def spread(self, outcome: float) -> float:
+        """The outcome's standard deviation, at the true value that it suggests."""
+        return float(self.sampling(self.model.observed(*self._studies(outcome))).std())
+
+    def update(self, studies: tuple[Study, ...]) -> Fit:
+        """The fit of the finished arm."""
+        try:
+            return self.prior.update(self.seen + studies)
+        except PowerPriorError as error:
+            data = "; ".join(describe(self.model.data(study)) for study in studies) or "no data"
+            raise type(error)(f"the {self.name} arm has no fit for {data}: {error}") from None
+
+    def posteriors(self, outcomes: Array) -> list[Posteriors]:
+        """The posterior of each of the rising `outcomes`, in blocks of rows."""
+        return [self.block(outcomes[at : at + BLOCK]) for at in range(0, len(outcomes), BLOCK)]
+
+    def block(self, outcomes: Array) -> Posteriors:
+        """The posterior of each of at most `BLOCK` rising `outcomes`."""
+        return self._block(outcomes.astype(float).tobytes())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The model, the size and what is borrowed."""
+        model, prior = self.model, self.prior
+        size = model.data(self.planned) if isinstance(self.size, Mapping | Study) else self.size
+        names = study_names(prior.historical)
+        return {
+            "model": model.name,
+            "baseline": attrs.asdict(model.baseline),
+            "constants": model.constants,
+            "size": size,
+            "historical": dict(zip(names, map(model.data, prior.historical), strict=True)),
+            "discount": str(prior.discount) if names else None,
+        }
+
+    def __str__(self) -> str:
+        model, count = self.model, len(self.prior.historical)
+        size = model.size(self.planned) if self.planned else 0
+        planned = (
+            describe(self.to_dict()["size"]) if size is None else f"{size:.10g} {model.size_unit}"
+        )
+        history = (
+            f"{count} historical {'study' if count == 1 else 'studies'}, {self.prior.discount}"
+        )
+        baseline = f"{model.name} with {describe(model.baseline)}"
+        return f"{planned}; {baseline}; {history if count else 'no history'}"
+
+    def _studies(self, outcome: Values) -> tuple[Study, ...]:
+        if self.planned is None:
+            return ()
+        return (attrs.evolve(self.planned, **{self.model.outcome_fields[0]: outcome}),)
+
+    def _fit(self, outcome: float) -> Fit:
+        return self.update(self._studies(outcome))
+
+    def _posteriors(self, key: bytes) -> Posteriors:
+        outcomes = np.frombuffer(key)
+        if len(outcomes) > 3 and (self.prior.discount.is_prior or not self.prior.historical):
+            return anchored_posteriors(self, outcomes)
+        fits = [self.fit(outcome) for outcome in outcomes.tolist()]
+        errors = np.array([fit.numerical_error for fit in fits])
+        return posteriors_of([fit.theta for fit in fits], self.axis, errors)
+
+
+def _planned(model: Model, name: str, size: Any) -> Study | None:
+    if isinstance(size, Study):
+        return size
+    if not isinstance(size, Mapping) and fields.as_non_negative(name, size) == 0:
+        return None
+    try:
+        planned: Study = model.planned(**size) if isinstance(size, Mapping) else model.planned(size)
+    except InputError as error:
+        raise type(error)(f"{name}: {error}") from None
+    return planned

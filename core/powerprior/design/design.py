@@ -1,0 +1,241 @@
+"""A trial that has not been run, and how it behaves at given true values."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from typing import Any
+
+import attrs
+
+from powerprior import fields
+from powerprior.arrays import Values
+from powerprior.belief import Printable
+from powerprior.design import search, tables
+from powerprior.design.arm import Arm
+from powerprior.design.evaluation import averaged, probabilities
+from powerprior.design.results import Calibration, Probability, SampleSize
+from powerprior.design.truths import at_margin, read_truths
+from powerprior.errors import InputError, UnsupportedError, unknown
+from powerprior.power_prior import PowerPrior
+from powerprior.result_table import ResultTable
+from powerprior.success import Success
+from powerprior.text import table
+
+ARMS = "control", "treatment"
+METHODS = "enumeration", "integration", "simulation"
+
+
+@attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
+class Design(Printable):
+    """The priors, sizes and success rule of a trial with one arm or two.
+
+    Methods take each arm's true value under that arm's name: numbers, which broadcast, or for a
+    model with several parameters a mapping of them. `executor` is any
+    `concurrent.futures.Executor`, and changes no result.
+
+    Args:
+        control: The control arm's prior. A design with one arm gives either arm alone.
+        treatment: The treatment arm's prior.
+        n_control: The control arm's size in the model's unit, or a mapping of the fields of a
+            study that are not random.
+        n_treatment: The treatment arm's size.
+        success: The rule that the finished trial must meet.
+        method: "simulation" to simulate even where the exact method applies.
+        simulations: The number of simulated trials in each scenario.
+        seed: Seeds those trials.
+    """
+
+    control: PowerPrior | None = None
+    treatment: PowerPrior | None = None
+    n_control: Any = None
+    n_treatment: Any = None
+    success: Success = fields.checked(lambda _, rule: Success.read(rule))
+    _method: str | None = None
+    simulations: int = fields.count(10_000)
+    seed: int = fields.count(0)
+
+    def __attrs_post_init__(self) -> None:
+        if len(self.arms) != self.success.arms:
+            needs = "both arms" if self.success.arms == 2 else "one arm, since it has no scale"
+            raise InputError(f"the rule {self.success} needs {needs}; got {len(self.arms)}")
+        for arm in self.arms:
+            arm.check(self.success)
+        if self.simulations < 2:
+            raise InputError(f"simulations must be at least 2, got {self.simulations}")
+        if self._method not in (None, *METHODS):
+            raise unknown("method", self._method, METHODS)
+        if self._method not in (None, self.method):
+            raise UnsupportedError(f"this design takes {self.method}, not {self._method}")
+
+    @functools.cached_property
+    def arms(self) -> tuple[Arm, ...]:
+        """The control arm and then the treatment arm, or the only arm."""
+        given = [(name, getattr(self, name), getattr(self, f"n_{name}")) for name in ARMS]
+        return tuple(Arm(*each) for each in given if each[1] is not None or each[2] is not None)
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """Each arm's size, under its keyword."""
+        return {f"n_{arm.name}": arm.size for arm in self.arms}
+
+    @property
+    def method(self) -> str:
+        """How probabilities are found: "enumeration", "integration" or "simulation"."""
+        if self._method == "simulation" or not all(arm.is_exact for arm in self.arms):
+            return "simulation"
+        return "enumeration" if all(arm.discrete for arm in self.arms) else "integration"
+
+    def replace(self, **changes: Any) -> Design:
+        """The same design with other arguments, such as `replace(n_control=300)`."""
+        changed = attrs.evolve(self, **changes)
+        if changes.keys() <= {"success"}:
+            vars(changed)["arms"] = self.arms  # with the fits that they remember
+        return changed
+
+    def given(self, discount: Any) -> Design:
+        """The design with this discount in each arm that has a history."""
+        borrowing = [arm for arm in self.arms if arm.prior.historical]
+        return self.replace(**{arm.name: arm.prior.given(discount) for arm in borrowing})
+
+    def power(
+        self, *, control: Values = None, treatment: Values = None, executor: Executor | None = None
+    ) -> Values:
+        """The probability of success at these true values, in the shape that they broadcast to."""
+        truths, shape = read_truths(self.arms, self._by_arm(control, treatment))
+        return probabilities(self, truths, executor)[0].reshape(shape)[()]
+
+    def type_one_error(
+        self, *, control: Values = None, treatment: Values = None, executor: Executor | None = None
+    ) -> Values:
+        """The probability of success when the truth is at the first criterion's margin.
+
+        With two arms give `control` alone. One arm needs only its model's other parameters.
+        """
+        truths, shape = self._nulls(control, treatment)
+        return probabilities(self, truths, executor)[0].reshape(shape)[()]
+
+    def characteristics(
+        self,
+        *,
+        control: Values = None,
+        treatment: Values = None,
+        compare: bool = True,
+        executor: Executor | None = None,
+    ) -> ResultTable:
+        """Power, type I error, estimation and borrowing, with a row for each scenario.
+
+        Without `treatment` a second arm is at the margin. `compare` adds the rows of the same
+        design with no borrowing and with full borrowing.
+        """
+        return tables.characteristics(self, self._scenarios(control, treatment), compare, executor)
+
+    def boundary(self, *, control: Values = None, treatment: Values = None) -> ResultTable:
+        """The outcomes that succeed, among all that these true values could give."""
+        return tables.boundary(self, self._scenarios(control, treatment))
+
+    def assurance(
+        self, *, control: Any = None, treatment: Any = None, executor: Executor | None = None
+    ) -> Probability:
+        """Power averaged over a design prior for each arm.
+
+        A design prior is a distribution (SciPy's too), a power prior, a fit, a number, or an array
+        of equally likely values. Two arrays are paired, so draws can carry a dependence.
+        """
+        truths, _ = read_truths(self.arms, self._by_arm(control, treatment), priors=True)
+        return averaged(self, self.arms, _some(truths), executor)
+
+    def predictive_success(
+        self, *, control: Any = None, treatment: Any = None, executor: Executor | None = None
+    ) -> Probability:
+        """The probability that the finished trial succeeds, given each arm's interim data."""
+        interim = self._by_arm(control, treatment)
+        arms = [arm.after(data) for arm, data in zip(self.arms, interim, strict=True)]
+        truths, _ = read_truths(arms, [arm.update(()) for arm in arms], priors=True)
+        return averaged(self, arms, truths, executor)
+
+    def sample_size(
+        self,
+        *,
+        power: float,
+        control: Values = None,
+        treatment: Values = None,
+        step: float = 1,
+        largest: float | None = None,
+        executor: Executor | None = None,
+    ) -> SampleSize:
+        """The smallest size that reaches `power`, and the size from which power stays there.
+
+        The arms keep their ratio. `step` and `largest` are sizes of the smaller arm; by default
+        the search ends at about twice the size that it finds.
+        """
+        truths, _ = read_truths(self.arms, self._by_arm(control, treatment))
+        if len(truths[0]) != 1:
+            raise InputError(f"a sample size is for one scenario, got {len(truths[0])}")
+        target, step = fields.as_probability("power", power), fields.as_positive("step", step)
+        largest = None if largest is None else fields.as_positive("largest", largest)
+        return search.sample_size(self, truths, target, step, largest, executor)
+
+    def calibrate(
+        self,
+        vary: str = "threshold",
+        *,
+        type_one_error: float,
+        control: Values = None,
+        treatment: Values = None,
+        executor: Executor | None = None,
+    ) -> Calibration:
+        """The lowest "threshold", or largest fixed "discount", that holds `type_one_error`.
+
+        `control=(low, high)` is the range of true values over which the bound must hold. A
+        simulated design is checked only at the values given.
+        """
+        searches = {"threshold": search.lowest_threshold, "discount": search.largest_discount}
+        if not isinstance(vary, str) or vary not in searches:
+            raise unknown("thing to vary", vary, searches)
+        bound = fields.as_probability("type_one_error", type_one_error)
+        return searches[vary](self, _some(self._nulls(control, treatment)[0]), bound, executor)
+
+    def _by_arm(self, control: Any, treatment: Any) -> list[Any]:
+        given = dict(zip(ARMS, (control, treatment), strict=True))
+        own = [given.pop(arm.name) for arm in self.arms]
+        for name, value in given.items():
+            if value is not None:
+                raise InputError(f"this design has no {name} arm; give {self.arms[0].name}=")
+        return own
+
+    def _scenarios(self, control: Any, treatment: Any) -> list[Any]:
+        given = self._by_arm(control, treatment)
+        if given[-1] is None:
+            return _some(self._nulls(control, treatment)[0])
+        return _some(read_truths(self.arms, given)[0])
+
+    def _nulls(self, control: Any, treatment: Any) -> tuple[list[Any], tuple[int, ...]]:
+        (first, *others), claim = self._by_arm(control, treatment), self.success.criteria[0]
+        name = self.arms[0].model.parameter(claim.parameter)
+        if not others and (first is None or (isinstance(first, Mapping) and name not in first)):
+            return read_truths(self.arms, [{name: claim.margin, **(first or {})}])
+        if not others or others[0] is not None:
+            raise InputError(f"the margin sets the {self.arms[-1].name} arm's {name}; leave it out")
+        (known,), shape = read_truths(self.arms[:1], [first])
+        nulls = at_margin(self.arms, self.success, known)
+        try:
+            return read_truths(self.arms, [null.values for null in nulls])[0], shape
+        except InputError as error:
+            raise InputError(f"at the margin, {error}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The arms, the rule and the method, as plain dictionaries and text."""
+        arms = {arm.name: arm.to_dict() for arm in self.arms}
+        return {"arms": arms, "success": str(self.success), "method": self.method}
+
+    def __str__(self) -> str:
+        rows = [[arm.name.capitalize(), str(arm)] for arm in self.arms]
+        return table([*rows, ["Success", str(self.success)], ["Method", self.method]], left=2)
+
+
+def _some(truths: list[Any]) -> list[Any]:
+    if not len(truths[0]):
+        raise InputError("the true values are empty; give at least one")
+    return truths

@@ -1,0 +1,58 @@
+"""The probability of success, by whichever method the design takes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from powerprior.arrays import Array
+from powerprior.design.arm import Arm
+from powerprior.design.exact import success_probability
+from powerprior.design.results import Probability
+from powerprior.design.running import run
+from powerprior.design.sides import TooManyOutcomesError, batches
+from powerprior.design.simulation import Simulation, share
+from powerprior.design.truths import Truth
+from powerprior.success import Success
+
+if TYPE_CHECKING:
+    from powerprior.design.design import Design
+
+
+def simulation_of(design: Design, arms: Sequence[Arm] = ()) -> Simulation:
+    return Simulation(arms or design.arms, design.success, design.simulations, design.seed)
+
+
+def probabilities(design: Design, truths: Sequence[Truth], executor: Executor | None) -> Array:
+    """The three rows of `success_probability`. A simulation has a standard error and no grain."""
+    if design.method != "simulation" or not len(truths[0]):
+        return _exact(design.arms, truths, design.success, executor)
+    hits = simulation_of(design).each(truths, executor, full=False)[0]
+    return np.pad(share(hits), [(0, 1), (0, 0)])
+
+
+def averaged(
+    design: Design, arms: Sequence[Arm], truths: Sequence[Truth], executor: Executor | None
+) -> Probability:
+    """The mean over the scenarios, for `arms` in place of the design's own."""
+    # A design prior's heavy tails can spread the outcomes too far to go through.
+    with contextlib.suppress(TooManyOutcomesError):
+        if design.method != "simulation":
+            value, error, _ = _exact(arms, truths, design.success, executor).mean(axis=1).tolist()
+            return Probability(value, error, design.method)
+    value, error = share(simulation_of(design, arms).pooled(truths, executor)).tolist()
+    return Probability(value, error, "simulation")
+
+
+def _exact(
+    arms: Sequence[Arm], truths: Sequence[Truth], success: Success, executor: Executor | None
+) -> Array:
+    groups, results = list(batches(arms, truths)), np.empty((3, len(truths[0])))
+    parts = run("scenarios", success_probability, [(s, success) for _, s in groups], executor)
+    for (chosen, _), part in zip(groups, parts, strict=True):
+        results[:, chosen] = part
+    return results

@@ -1,0 +1,173 @@
+"""From a plan's `[design]` section to a design and its results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior import fields, registry
+from powerprior.belief import Printable
+from powerprior.design.design import ARMS, Design
+from powerprior.design.results import Calibration, Probability, SampleSize
+from powerprior.design.truths import numbers, read_truths
+from powerprior.errors import InputError
+from powerprior.plan import Plan
+from powerprior.power_prior import PowerPrior
+from powerprior.result_table import ResultTable
+from powerprior.success import Success
+from powerprior.trial import Trial
+
+
+@attrs.frozen(kw_only=True)
+class _Truths:
+    control: Any = None
+    treatment: Any = None
+
+    @property
+    def truths(self) -> dict[str, Any]:
+        return {"control": self.control, "treatment": self.treatment}
+
+
+@attrs.frozen(kw_only=True)
+class _SampleSize(_Truths):
+    power: Any
+    step: Any = 1
+    largest: Any = None
+
+
+@attrs.frozen(kw_only=True)
+class _Calibration(_Truths):
+    type_one_error: Any
+    vary: Any = "threshold"
+
+
+def _subsection(cls: type[_Truths]) -> Any:
+    return fields.checked(lambda name, keys: fields.build(cls, keys, f"[design.{name}] key"), None)
+
+
+@attrs.frozen(kw_only=True)
+class _Section(_Truths):
+    n_control: Any = None
+    n_treatment: Any = None
+    effect: Any = None
+    method: Any = None
+    simulations: Any = attrs.fields(Design).simulations.default
+    compare: bool = fields.checked(fields.as_switch, True)
+    boundary: bool = fields.checked(fields.as_switch, False)
+    interim: bool = fields.checked(fields.as_switch, False)
+    assurance: _Truths | None = _subsection(_Truths)
+    sample_size: _SampleSize | None = _subsection(_SampleSize)
+    calibration: _Calibration | None = _subsection(_Calibration)
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class DesignStudy(Printable):
+    """What `powerprior design` shows. A part that the plan does not ask for is None."""
+
+    design: Design
+    characteristics: ResultTable | None = None
+    boundary: ResultTable | None = None
+    assurance: Probability | None = None
+    predictive_success: Probability | None = None
+    sample_size: SampleSize | None = None
+    calibration: Calibration | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Each part as plain dictionaries, lists and numbers."""
+        parts = attrs.asdict(self, recurse=False).items()
+        return {name: None if part is None else part.to_dict() for name, part in parts}
+
+    def __str__(self) -> str:
+        labels = {"assurance": "Assurance: ", "predictive_success": "Success given interim data: "}
+        parts = attrs.asdict(self, recurse=False).items()
+        return "\n\n".join(f"{labels.get(k, '')}{part}" for k, part in parts if part is not None)
+
+
+def planned_design(
+    plan: Plan, trial: Trial | None = None, executor: Executor | None = None
+) -> DesignStudy:
+    """Build the plan's design on the history in its table, or in `trial`, and answer the plan."""
+    if not plan.design:
+        raise InputError("a design needs a plan with a [design] section, which gives the sizes")
+    if plan.success is None:
+        raise InputError("a design needs a success rule: give the plan a [success] section")
+    section, model = fields.build(_Section, plan.design, "[design] key"), plan.built_model()
+    trial = trial or (plan.trial() if plan.data else None)
+    sized = [name for name in ARMS if f"n_{name}" in plan.design]
+    for name in set(ARMS) - set(sized):
+        if trial and trial.studies(model, "historical", name):
+            raise InputError(f"the table has a history for the {name} arm, so give n_{name}")
+    if section.interim and not trial:
+        raise InputError("interim = true needs a table, whose current rows are the interim data")
+
+    def studies(source: str, arm: str) -> Any:
+        return trial.studies(model, source, arm) if trial else ()
+
+    priors = {
+        a: PowerPrior(model, historical=studies("historical", a), **plan.options) for a in sized
+    }
+    design = Design(
+        control=priors.get("control"),
+        treatment=priors.get("treatment"),
+        n_control=section.n_control,
+        n_treatment=section.n_treatment,
+        success=Success.read(plan.success).about(plan.parameter),
+        method=section.method,
+        simulations=section.simulations,
+        seed=plan.seed or 0,
+    )
+
+    parts: dict[str, Any] = {}
+    if section.interim:
+        seen = {name: studies("current", name) for name in sized}
+        parts["predictive_success"] = design.predictive_success(**seen, executor=executor)
+    if section.assurance:
+        chosen = {name: _design_prior(design, name, section.assurance) for name in ARMS}
+        parts["assurance"] = design.assurance(**chosen, executor=executor)
+    if section.sample_size:
+        parts["sample_size"] = design.sample_size(
+            **attrs.asdict(section.sample_size), executor=executor
+        )
+    if section.calibration:
+        parts["calibration"] = design.calibrate(
+            **attrs.asdict(section.calibration), executor=executor
+        )
+    if not parts or section.boundary or plan.design.keys() & {*ARMS, "effect"}:
+        truths = _scenarios(design, section)
+        parts["boundary"] = design.boundary(**truths) if section.boundary else None
+        parts["characteristics"] = design.characteristics(
+            **truths, compare=section.compare, executor=executor
+        )
+    return DesignStudy(design=design, **parts)
+
+
+def _scenarios(design: Design, section: _Section) -> dict[str, Any]:
+    """The true values. Each `effect` is crossed with each control value."""
+    if section.effect is None:
+        return section.truths
+    arm, claim = design.arms[0], design.success.criteria[0]
+    if claim.scale is None or section.treatment is not None:
+        raise InputError("effect stands in for treatment, in a design with two arms")
+    lowest = 0 if claim.scale.is_ratio else -np.inf
+    effects = numbers("effect", section.effect, (lowest, np.inf)).ravel()
+    (known,), _ = read_truths([arm], [section.control])
+    control = {name: values[:, None] for name, values in known.values.items()}
+    name = arm.model.parameter(claim.parameter)
+    treatment = control | {name: claim.scale.threshold(control[name], effects)}
+    return {"control": control, "treatment": treatment}
+
+
+def _design_prior(design: Design, arm: str, given: _Truths) -> Any:
+    """True values as they are, "prior" for the arm's own, or the fields of a baseline prior."""
+    value, prior = given.truths[arm], getattr(design, arm)
+    if prior and value == "prior":
+        return prior
+    if prior and isinstance(value, Mapping) and "baseline" in value:
+        if len(value) > 1:
+            raise InputError(f"the {arm} arm's design prior is a baseline, and takes no other key")
+        return PowerPrior(registry.model(prior.model, value["baseline"]))
+    return value

@@ -1,0 +1,104 @@
+"""The answers of a design that are not tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from powerprior.belief import Printable
+from powerprior.result_table import ResultTable
+from powerprior.text import number
+
+if TYPE_CHECKING:
+    from powerprior.design.design import Design
+
+
+@attrs.frozen(repr=False)
+class Probability(Printable):
+    """A probability of success. `float()` gives its value."""
+
+    value: float
+    #: A bound on the numerical error or, for a simulation, the standard error.
+    error: float
+    #: "enumeration", "integration" or "simulation".
+    method: str
+
+    def __float__(self) -> float:
+        return self.value
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same content as plain numbers and text."""
+        return attrs.asdict(self)
+
+    def __str__(self) -> str:
+        kind = "standard error" if self.method == "simulation" else "error within"
+        return f"{number(self.value)} (by {self.method}, {kind} {self.error:.1g})"
+
+
+@attrs.frozen(eq=False, repr=False)
+class SampleSize(Printable):
+    """The sizes at which a design reaches a target power."""
+
+    target: float
+    #: The design at the smallest size that reaches the target, and its power.
+    smallest: Design
+    power: Probability
+    #: The design at the size from which power stays at the target, and its power. Both are None if
+    #: power falls below it again at the largest size that was tried.
+    stable: Design | None
+    stable_power: Probability | None
+    #: The power at every size that was tried.
+    curve: ResultTable
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same content as plain dictionaries, lists and numbers."""
+
+        def entry(design: Design | None, power: Probability | None) -> dict[str, Any] | None:
+            return design.sizes | {"power": power.to_dict()} if design and power else None
+
+        return {
+            "target": self.target,
+            "smallest": entry(self.smallest, self.power),
+            "stable": entry(self.stable, self.stable_power),
+            "curve": self.curve.rows,
+        }
+
+    def __str__(self) -> str:
+        def sizes(values: dict[str, Any]) -> str:
+            return ", ".join(f"{k}={v:.10g}" for k, v in values.items() if k in self.smallest.sizes)
+
+        first = f"Power first reaches {self.target:g} at {sizes(self.smallest.sizes)}: {self.power}"
+        largest = f"the largest size tried, {sizes(self.curve[-1])}"
+        if self.stable is None:
+            return f"{first}\nIt is below that again at {largest}."
+        stays = f"It stays there from {sizes(self.stable.sizes)}: {self.stable_power}"
+        return f"{first}\n{stays}\nThat holds up to {largest}."
+
+
+@attrs.frozen(eq=False, repr=False)
+class Calibration(Printable):
+    """A design that holds its type I error under a bound."""
+
+    #: "threshold" or "discount", and the value found for it.
+    varied: str
+    value: float
+    bound: float
+    #: The design with that value.
+    design: Design
+    #: Its largest type I error, and the true values at which that occurs.
+    type_one_error: Probability
+    worst: dict[str, float]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same content as plain dictionaries, numbers and text."""
+        plain = {name: getattr(self, name) for name in ("varied", "value", "bound", "worst")}
+        return plain | {"type_one_error": self.type_one_error.to_dict()}
+
+    def __str__(self) -> str:
+        what = "lowest threshold" if self.varied == "threshold" else "largest fixed discount"
+        where = ", ".join(f"{name}={number(value)}" for name, value in self.worst.items())
+        return (
+            f"The {what} that holds type I error to {self.bound:g} is {self.value:.10g}.\n"
+            f"Type I error is then at most {self.type_one_error}, at {where}."
+        )

@@ -1,0 +1,173 @@
+"""A design's tables: its operating characteristics and its decision boundary."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from powerprior.arrays import Array
+from powerprior.design.arm import Arm
+from powerprior.design.borrowed import IMPLAUSIBLE, borrowed
+from powerprior.design.estimation import estimation, linked_effect
+from powerprior.design.evaluation import probabilities, simulation_of
+from powerprior.design.regions import region
+from powerprior.design.running import run
+from powerprior.design.sides import Side, batches, check_limits
+from powerprior.design.simulation import share
+from powerprior.design.truths import Known, at_margin, columns_of
+from powerprior.errors import ImproperError, UnsupportedError
+from powerprior.likelihood import study_names
+from powerprior.result_table import ResultTable
+from powerprior.scales import Scale
+
+if TYPE_CHECKING:
+    from powerprior.design.design import Design
+
+Columns = dict[str, Array]
+_COMPARED = {"none": 0.0, "full": 1.0}
+
+
+def characteristics(
+    design: Design, truths: list[Known], compare: bool, executor: Executor | None
+) -> ResultTable:
+    """One row for each scenario and kind of borrowing."""
+    blocks, notes = {"planned": _columns(design, truths, executor)}, _notes(design)
+    borrows = any(arm.prior.historical for arm in design.arms)
+    for name, discount in _COMPARED.items() if compare and borrows else ():
+        try:
+            blocks[name] = _columns(design.given(discount), truths, executor)
+        except ImproperError as error:
+            notes.append(f"The rows at discount {discount:g} are left out: {error}.")
+    scenarios = columns_of(design.arms, truths)
+    rows = [
+        {name: values[at] for name, values in scenarios.items()}
+        | {"borrowing": kind}
+        | {name: None if np.isnan(values[at]) else values[at] for name, values in block.items()}
+        | {"method": design.method}
+        for at in range(len(truths[0]))
+        for kind, block in blocks.items()
+    ]
+    hidden = [name for name in rows[0] if name.endswith("_se") or "[" in name]
+    hidden = [name for name in hidden if name != "power_se"] + ["method", "numerical_error"]
+    title = f"Operating characteristics, by {design.method}"
+    if design.method != "simulation":
+        worst = max(block["numerical_error"].max() for block in blocks.values())
+        notes.insert(0, f"Power is right to {worst:.0e}, outcomes left out included.")
+    return ResultTable.of("design", rows, title=title, notes=notes, hidden=hidden)
+
+
+def _columns(design: Design, truths: list[Known], executor: Executor | None) -> Columns:
+    if design.method == "simulation":
+        return _simulated(design, truths, executor)
+    power, errors, _ = probabilities(design, truths, executor)
+    columns = {"power": power, "type_one_error": _type_one_errors(design, truths, executor)}
+    scale = design.success.criteria[0].scale
+    effects = linked_effect(scale, [truth.first for truth in truths])
+    groups = list(batches(design.arms, truths))
+    tasks = [(sides, scale, effects[chosen]) for chosen, sides in groups]
+    parts = run("estimating", _exact, tasks, executor)
+    order = np.concatenate([chosen for chosen, _ in groups]).argsort()
+    columns |= {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+    return columns | {"numerical_error": errors}
+
+
+def _type_one_errors(design: Design, truths: list[Known], executor: Executor | None) -> Array:
+    """At each scenario's control value. NaN where the margin leaves the parameter's range."""
+    nulls = at_margin(design.arms, design.success, truths[0])
+    axis, values = design.arms[-1].axis, nulls[-1].first
+    possible = np.flatnonzero((axis.low <= values) & (values <= axis.high))
+    errors = np.full(len(values), np.nan)
+    errors[possible] = probabilities(design, [null.take(possible) for null in nulls], executor)[0]
+    return errors
+
+
+def _exact(sides: Sequence[Side], scale: Scale | None, effects: Array) -> Columns:
+    columns, arms = estimation(sides, scale, effects), [side.arm for side in sides]
+    for side in sides:
+        if side.arm.prior.historical:
+            columns |= _borrowed_columns(arms, side.arm, *borrowed(side))
+    return columns
+
+
+def _simulated(design: Design, truths: list[Known], executor: Executor | None) -> Columns:
+    met, errors, covered, widths, *rest = simulation_of(design).each(truths, executor, full=True)
+    columns = dict(zip(("power", "power_se"), share(met), strict=True))
+    figures = {"bias": errors, "mse": errors**2, "coverage": covered, "width": widths}
+    for name, values in figures.items():
+        columns[name] = values.mean(axis=1)
+        columns[f"{name}_se"] = values.std(axis=1, ddof=1) / np.sqrt(design.simulations)
+    for arm in design.arms:
+        if count := len(arm.prior.historical):
+            own, rest = np.array(rest[: count + 1]), rest[count + 1 :]
+            columns |= _borrowed_columns(design.arms, arm, own[0].max(axis=1), *own.mean(axis=2))
+    return columns
+
+
+def _borrowed_columns(
+    arms: Sequence[Arm], arm: Arm, largest: Array, mean: Array, *discounts: Array
+) -> Columns:
+    columns = {"discount": np.mean(discounts, axis=0), "ess_mean": mean, "ess_max": largest}
+    names = study_names(arm.prior.historical)
+    columns |= {f"discount[{name}]": each for name, each in zip(names, discounts, strict=True)}
+    both = len(arms) == 2 and all(each.prior.historical for each in arms)
+    return {f"{arm.name}_{name}" if both else name: values for name, values in columns.items()}
+
+
+def _notes(design: Design) -> list[str]:
+    first, simulated = design.success.criteria[0], design.method == "simulation"
+    subject = f"log({first.subject})" if first.scale and first.scale.is_ratio else first.subject
+    notes = [f"Bias, MSE and the 95% interval's coverage and width are those of {subject}."]
+    if simulated:
+        notes.insert(0, f"Each row is {design.simulations} trials from seed {design.seed}.")
+    if any(arm.prior.historical for arm in design.arms):
+        over = "the trials" if simulated else f"the central {1 - 2 * IMPLAUSIBLE:.1%} of outcomes"
+        notes += [
+            "The discount is the expected posterior mean, averaged over the studies.",
+            f"ESS is the {design.arms[0].model.size_unit} borrowed, by the variance ratio; its "
+            f"maximum is over {over}.",
+        ]
+    return notes
+
+
+def boundary(design: Design, truths: list[Known]) -> ResultTable:
+    """The ranges of the last arm's outcome that succeed, for each outcome of the control."""
+    arms = design.arms
+    if not all(arm.is_exact for arm in arms):
+        raise UnsupportedError(
+            f"a boundary needs a single outcome in each arm, and {arms[0].model.name!r} has none"
+        )
+    sides = [Side(arm, truth, truth.windows(arm)) for arm, truth in zip(arms, truths, strict=True)]
+    check_limits([Side(side.arm, side.truth, side.window[None]) for side in sides])
+    outer, window = sides[0], sides[-1].window
+    outcomes = np.zeros(1)
+    if len(arms) == 2:
+        outcomes = outer.outcomes if outer.arm.discrete else outer.lattice()[0]
+    met = region(arms, design.success, outcomes, window).met
+    names = [f"{arm.name}_{arm.model.outcome_fields[0]}" for arm in arms]
+
+    def cell(arm: Arm, value: float) -> Any:
+        return int(value) if arm.discrete else value
+
+    rows = []
+    for row, *ends in zip(*met, strict=True):
+        given = {names[0]: cell(arms[0], outcomes[row])} if len(arms) == 2 else {}
+        limits = zip(("from", "to"), ends, window, arms[-1].outcome_axis.ends, strict=True)
+        rows.append(
+            given
+            | {
+                f"{names[-1]}_{name}": None if end == edge != limit else cell(arms[-1], end)
+                for name, end, edge, limit in limits
+            }
+        )
+    examined = (
+        f"{name.replace('_', ' ')} from {side.window[0]:.6g} to {side.window[1]:.6g}"
+        for name, side in zip(names, sides, strict=True)
+    )
+    notes = [
+        f"Examined: {' and '.join(examined)}.",
+        "A range includes its ends. One with no end shown runs to the edge of what was examined.",
+    ]
+    return ResultTable.of("boundary", rows, title="Outcomes that succeed", notes=notes)

@@ -49,13 +49,9 @@ class Contrast(Printable, Distribution):
 
     @functools.cached_property
     def _support(self) -> tuple[float, float]:
-        treatment, control = (arm.distribution.support() for arm in self._arms)
+        treatment, control = (arm.distribution.support() for arm in self._gap.arms)
         low, high = self.scale.effect(np.array(treatment), np.array(control[::-1])).tolist()
         return low, high
-
-    @property
-    def _arms(self) -> tuple[Unbounded, Unbounded]:
-        return self._gap.treatment, self._gap.control
 
     def _gaps(self, x: Values) -> Array:
         return np.asarray(np.log(x) if self.scale.is_ratio else x, float)
@@ -74,21 +70,21 @@ class Contrast(Printable, Distribution):
         )
         return self._gap.log_density(gaps) - (gaps if self.scale.is_ratio else 0)
 
-    def _tail_and_density(self, x: Array, upper: bool) -> tuple[Array, Array]:
-        tail, density = self._gap.tail_and_density(self._gaps(x), upper=upper)
-        return np.minimum(tail, 1), density / x if self.scale.is_ratio else density
-
-    def _guess(self, score: Array) -> Array:
-        centres, widths = [arm.moments[0] for arm in self._arms], self._gap.widths
-        if not math.isfinite(sum(widths)):
-            centres = [arm.distribution.median() for arm in self._arms]
-            widths = self._arms[0].zoom.width, self._arms[1].zoom.width
-        centre, shift = self.scale.effect(*centres), math.hypot(*widths) * score
-        return np.asarray(centre * np.exp(shift) if self.scale.is_ratio else centre + shift)
+    def _solve(self, tail: Array, *, upper: bool) -> Array:
+        # A ratio's log is found even where the ratio is beyond the floats.
+        low, high = self.support()
+        if self.scale.is_ratio:
+            low, high = np.log([low, high]).clip(-1e12, 1e12)
+        # A probability near 1 has lost its digits, so solve for the other tail there.
+        gaps, near_one = np.empty(tail.shape), tail > 0.999
+        for chosen, tails, side in (~near_one, tail, upper), (near_one, 1 - tail, not upper):
+            if chosen.any():
+                gaps[chosen] = self._gap.quantiles(tails[chosen], (low, high), upper=side)
+        return np.asarray(np.exp(gaps)) if self.scale.is_ratio else gaps
 
     @functools.cached_property
     def _moments(self) -> tuple[float, float]:
-        treatment, control = self._arms
+        treatment, control = self._gap.arms
         scale, tolerance = self.scale, self._gap.tolerance
         if scale.is_ratio:
             return product_moments(
@@ -97,7 +93,7 @@ class Contrast(Printable, Distribution):
             )
         (first, first_sd), (second, second_sd) = treatment.moments, control.moments
         if 1e3 * (first_sd + second_sd) < abs(second):
-            first, second = (_mean_minus(arm.distribution, second) for arm in self._arms)
+            first, second = (_mean_minus(arm.distribution, second) for arm in self._gap.arms)
         sd = math.hypot(first_sd, second_sd)
         return first - second, sd * sd
 
@@ -117,8 +113,8 @@ class Contrast(Printable, Distribution):
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         if self.scale is DIFFERENCE:
-            return np.subtract(*(arm.distribution._rvs(shape, rng) for arm in self._arms))
-        first, second = (arm.linked(arm.draw(shape, rng), self.scale) for arm in self._arms)
+            return np.subtract(*(arm.distribution._rvs(shape, rng) for arm in self._gap.arms))
+        first, second = (arm.linked(arm.draw(shape, rng), self.scale) for arm in self._gap.arms)
         return np.exp(first - second)
 
     def to_dict(self) -> dict[str, Any]:

@@ -86,10 +86,7 @@ class Curve:
         )
         return np.array([lows.max(), highs.min()])
 
-    def _integrate(
-        self, log_function: Callable[[Array], Array], span: Array
-    ) -> tuple[Panels, Array]:
-        """Panels over the span, and their nodes."""
+    def _integrate(self, log_function: Callable[[Array], Array], span: Array) -> Panels:
         outer, inner = self._tracks
         cuts = [span, outer.reaching(self.outer.edges), inner.reaching(self.inner.edges)]
         zoom = Zoom(0.0, 1.0)
@@ -97,8 +94,7 @@ class Curve:
             zoom = Zoom(0.0, self.outer.zoom.width)
             if self.inner.zoom.width < zoom.width:
                 zoom = Zoom(-inner.shift, self.inner.zoom.width)
-        panels = zoom.integrate(log_function, np.concatenate(cuts).clip(*span))
-        return panels, zoom.outward(panels.nodes)
+        return zoom.integrate(log_function, np.concatenate(cuts).clip(*span))
 
     def _log_outer(self, v: Array) -> Array:
         return self.outer.log_density(self._tracks[0].at(v))
@@ -110,8 +106,8 @@ class Curve:
         slopes = outer.log_slope(v) - _log_slope(self.outer.axis, self.scale, u)
         return self.inner.log_density(u) + slopes
 
-    def tail(self, *, upper: bool) -> tuple[float, float, float]:
-        """The probability above, or at most, `gap`; its error; and a rough density there."""
+    def tail(self, *, upper: bool) -> tuple[float, float]:
+        """The probability above, or at most, `gap`, and its error."""
         outer, inner = self._tracks
 
         def log_tail(v: Array) -> Array:
@@ -128,27 +124,23 @@ class Curve:
         parts = masses[1:-1] * np.minimum(tails[1:], tails[:-1])
         doubts = masses[1:-1] * np.abs(np.diff(tails))
         wanted = np.flatnonzero(doubts[1:-1] > AIM * (beyond + parts.sum())) + 1
-        density = 0.0
         if len(wanted):
             first, last = wanted[0], wanted[-1] + 1
-            panels, v = self._integrate(
+            panels = self._integrate(
                 lambda v: self._log_outer(v) + outer.log_slope(v) + log_tail(v),
                 edges[[first, last]],
             )
             parts[first:last] = doubts[first:last] = 0
             parts[first] = math.exp(panels.log_total)
             doubts[first] = parts[first] * panels.error
-            v = v[panels.weights > 0]
-            hazards = np.exp(self._log_inner(v) - outer.log_slope(v) - log_tail(v))
-            density = parts[first] * (panels.weights[panels.weights > 0] @ hazards)
         error = doubts.sum() + self.outer.rounding_error + self.inner.rounding_error
-        return float(beyond + parts.sum()), float(error), density
+        return float(beyond + parts.sum()), float(error)
 
     def log_density(self) -> tuple[float, float]:
         """The log density at `gap`, and its error."""
         if self._reach[0] >= self._reach[1]:
             return -math.inf, 0.0
-        panels, _ = self._integrate(lambda v: self._log_outer(v) + self._log_inner(v), self._reach)
+        panels = self._integrate(lambda v: self._log_outer(v) + self._log_inner(v), self._reach)
         at_ends = max(panels.log_values[0, 0], panels.log_values[-1, -1]) - panels.log_total
         if panels.log_total < -1e299:
             return -math.inf, 0.0

@@ -41,7 +41,7 @@ class End:
         else:
             x = 1 - distances * 2.0**-50 if axis.domain[1] == 1 else 1e100 / distances
         masses = (parts.cdf if side < 0 else parts.sf)(x)
-        rates = np.exp(parts.logpdf(x) + np.log(axis.stretch(x) / masses))
+        rates = np.exp(parts.logpdf(x) + np.log(axis.stretch(x)) - np.log(masses))
         rates = np.where(masses[0] > 1e-290, rates, _STEEP)
         is_exact = bool(((np.abs(rates[1] / rates[0] - 1) < 1e-6) | (rates[0] > _STEEP)).all())
         return cls(side, float(axis.link(x[0, 0])), weights, masses[0], rates[0], is_exact)

@@ -133,8 +133,7 @@ class Unbounded:
         return np.concatenate([below[:1], np.maximum(between, 0), above[-1:]])
 
     @functools.cached_property
-    def edges(self) -> Array:
-        """Cuts of the axis, between which the density is smooth."""
+    def _panels(self) -> Panels:
         zoom = self.zoom
         steps = zoom.outward(np.concatenate([-_FIRST_EDGES, [0], _FIRST_EDGES]))
         edges = np.unique(np.append(steps.clip(*self.reach), self.reach))
@@ -146,8 +145,19 @@ class Unbounded:
             hidden = self.masses(edges)[1:-1] - found > AIM + 10 * panels.error
             hidden &= panels.nodes[:, -1] - panels.nodes[:, 0] > 1e-12
             if not hidden.any() or len(edges) > MOST_PANELS:
-                return edges
+                return panels
             edges = np.append(edges, zoom.outward(panels.nodes[hidden, DEGREE // 2]))
+
+    @functools.cached_property
+    def edges(self) -> Array:
+        """Cuts of the axis, between which the density is smooth."""
+        return self.zoom.outward(self._panels.halved_edges[::2])
+
+    def tabulated_tail(self, x: Array, *, upper: bool) -> tuple[Array, float]:
+        """A tail at a cost that does not grow with the components, and its absolute error."""
+        panels, u = self._panels, self.axis.link(x.clip(*self.axis.domain)) - self.origin
+        below = panels.evaluate(self.zoom.inward(u))[0]
+        return 1 - below if upper else below, panels.error + abs(panels.log_total)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         """Draws of axis.link(x)."""

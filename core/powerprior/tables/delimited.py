@@ -17,9 +17,9 @@ import numpy as np
 from powerprior.errors import InputError
 from powerprior.tables.cells import HEAD_ROWS, MOST_BYTES, Cells, Indices, Sheet, value_of
 
-# A few accented letters cannot tell one code page from another, so only the usual one is tried.
-# Latin-1 takes the few bytes that it leaves undefined.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "latin_1"]
+# In order of preference. A few accented letters cannot tell one code page from another, so only
+# the usual one is here. The last has no byte-order mark, and comes first if a zero byte shows it.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1", "utf_16_le"]
 _DELIMITERS = ",;\t|"
 _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 # Work that stays within the processor's cache goes about twice as fast.
@@ -31,19 +31,7 @@ def read_delimited(
     raw: bytes, encoding: str | None, header_score: Callable[[list[Any]], tuple[int, ...]]
 ) -> Sheet:
     """The cells of a text file, split at the delimiter that gives the best header."""
-    import charset_normalizer
-
-    try:
-        allowed = [codecs.lookup(encoding).name.removesuffix("-sig")] if encoding else _ENCODINGS
-    except LookupError:
-        raise InputError(f"unknown encoding {encoding!r}; an example is cp1251") from None
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=allowed, threshold=np.inf)
-    # Text is not valid UTF-8 by chance, however odd it looks, unless it is UTF-16 with its zeros.
-    match = min(matches, key=lambda m: m.encoding != "utf_8" or 0 in raw[:4], default=None)
-    if match is None:
-        raise InputError(f"it is neither a workbook nor text in {encoding}")
-    # Bytes that are UTF-8 already need no copy.
-    data = raw.removeprefix(codecs.BOM_UTF8) if match.encoding == "utf_8" else str(match).encode()
+    data = _as_utf8(raw, encoding)
     head = data[: csv.field_size_limit()].splitlines()[:HEAD_ROWS]
     lines = [line.decode(errors="ignore") for line in head] or [""]
 
@@ -51,6 +39,22 @@ def read_delimited(
         return max(map(header_score, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
 
     return Delimited(data, max(_DELIMITERS, key=best_score))
+
+
+def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
+    import charset_normalizer
+
+    try:
+        allowed = [codecs.lookup(encoding).name.removesuffix("-sig")] if encoding else _ENCODINGS
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}; an example is cp1251") from None
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=allowed, threshold=np.inf)
+    if not matches:
+        raise InputError(f"it is neither a workbook nor text in {encoding}")
+    # The library ranks by how much the text looks like prose, which a table does not.
+    order = _ENCODINGS[::-1] if 0 in raw[:2] else _ENCODINGS
+    match = next((m for name in order for m in matches if m.encoding == name), matches[0])
+    return raw.removeprefix(codecs.BOM_UTF8) if match.encoding == "utf_8" else str(match).encode()
 
 
 class Delimited(Sheet):

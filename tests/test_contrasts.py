@@ -221,10 +221,23 @@ def test_borrowing_on_both_arms():
     treated, control = binomial((14, 40), (60, 100)), binomial((9, 40), (30, 100))
     found = effect(treated, control)
 
-    def term(c):
-        return control.theta.pdf(c) * treated.theta.cdf(c + 0.1)
+    def term(c, x):
+        return control.theta.pdf(c) * treated.theta.cdf(c + x)
 
-    assert found.cdf(0.1) == pytest.approx(integrate.quad(term, 0, 1, points=[0.3])[0], abs=EXACT)
+    for x in (0.1, -0.45):
+        expected = integrate.quad(term, 0, 1, (x,), points=[0.3, 0.6], epsabs=0)[0]
+        assert found.cdf(x) == pytest.approx(expected, rel=1e-8, abs=0)
+
+
+def test_several_studies_on_a_ratio_scale():
+    history = [counts(events, 100) for events in (20, 31, 26, 45)]
+    control = pp.fit("beta-binomial", historical=history, current=counts(12, 50))
+    found = effect(binomial((20, 50)), control, "ratio")
+    below, inverse = (
+        integrate.quad(lambda c, f=f: control.theta.pdf(c) * f(c), 0, 1, points=[0.3])[0]
+        for f in (lambda c: special.betainc(21, 31, min(1.2 * c, 1)), np.reciprocal)
+    )
+    assert (found.cdf(1.2), found.mean()) == pytest.approx((below, inverse * 21 / 52), abs=1e-8)
 
 
 @given(

@@ -43,7 +43,7 @@ class Lattice:
         (mean, sd), axis = arm.moments, arm.axis
         if not (half < _MOST_NODES / 2 and 1e10 * math.ulp(mean) < sd < math.inf):
             return None
-        width = sd / axis.stretch(mean)
+        width = arm.width(axis)
         steps, probes = _pattern(level, math.ceil(half))
         nodes = axis.inverse(axis.link(mean) + width * steps)
         low, high = arm.distribution.support()

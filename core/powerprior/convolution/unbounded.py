@@ -62,6 +62,11 @@ class Unbounded:
         """The mean and SD of x."""
         return float(self.distribution._mean()), float(np.sqrt(self.distribution._var()))
 
+    def width(self, scale: Scale) -> float:
+        """Roughly, the SD of the scale's link. It is infinite or NaN if the moments are."""
+        mean, sd = self.moments
+        return float(np.divide(sd, scale.stretch(mean)))
+
     @functools.cached_property
     def ends(self) -> tuple[End, ...]:
         sides = (-1, 1) if self.axis.is_ratio else ()

@@ -343,3 +343,11 @@ def test_a_contrast_pickles_prints_and_keeps_shapes():
     assert "odds(treatment) / odds(control)" in repr(found)
     low, high = found.hpd()
     assert found.pdf(low) == pytest.approx(found.pdf(high), rel=1e-6)
+
+
+@pytest.mark.parametrize("scale", ["difference", "ratio"])
+def test_narrow_arms_that_lie_far_apart(scale):
+    high, low = (pp.fit("poisson", current={"events": e, "exposure": 200}) for e in (2e4, 1e4))
+    found = effect(high, low, scale)
+    assert (found.cdf(found.scale.null), found.sf(found.scale.null)) == pytest.approx((0, 1))
+    assert found.pdf(found.scale.null) == 0

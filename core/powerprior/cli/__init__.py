@@ -6,6 +6,7 @@ import argparse
 import importlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -84,7 +85,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     arguments, rest = command.parse_known_args(_joined(words), known)
     for word in rest:
         if word.startswith("--"):
-            options = [each for each in command.format_help().split() if each.startswith("--")]
+            options = re.findall(r"--[a-z][\w-]+", command.format_usage())
             raise _UsageError(unknown("option", word.partition("=")[0], options))
     if rest:
         command.error(f"unexpected {' '.join(rest)!r}; put quotes around a value that has spaces")

@@ -24,7 +24,6 @@ _DELIMITERS = ",;\t|"
 _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 # Work that stays within the processor's cache goes about twice as fast.
 _BLOCK_BYTES, _BLOCK_ROWS = 2**17, 2**13
-_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], "<u8")
 
 
 def read_delimited(
@@ -58,63 +57,74 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
 
 
 class Delimited(Sheet):
-    """UTF-8 text, cut into cells."""
+    """UTF-8 text, cut into cells. Each lies between two edges: delimiters or line ends."""
 
     def __init__(self, data: bytes, delimiter: str) -> None:
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         self.usual_mark = None if delimiter == ";" else "."
-        # Each cell lies between two edges, and can be read eight bytes at a time.
-        self._data = b"".join([b"\n", data, b"\n", bytes(8)])
-        text = np.frombuffer(self._data, np.uint8)
+        self._data = data
+        text = np.frombuffer(data, np.uint8)
         self._edges, ends_row = _find_edges(text, ord(delimiter))
-        unclosed = False
         if _QUOTE in data:
-            free = ~_inside_quotes(text, self._edges)
-            breaks = np.flatnonzero(~free[ends_row])
+            quoted = _inside_quotes(text, self._edges)
+            breaks = np.flatnonzero(quoted[ends_row])
             self.multiline = np.unique(breaks - np.arange(len(breaks)) - 1).tolist()
-            self._edges, ends_row, unclosed = self._edges[free], ends_row[free], not free[-1]
+            if quoted[-1]:
+                row = self.multiline[-1] + 1
+                raise InputError(f"row {row} opens a quotation mark that never closes")
+            self._edges, ends_row = self._edges[~quoted], ends_row[~quoted]
         self._firsts = np.flatnonzero(ends_row)
         self.lengths = np.diff(self._firsts)
-        if unclosed:
-            raise InputError(f"row {len(self._firsts)} opens a quotation mark that never closes")
 
     def row(self, index: int) -> list[Any]:
         edges = self._edges[self._firsts[index] : self._firsts[index + 1] + 1].tolist()
         return [value_of(self._data[a + 1 : b]) for a, b in itertools.pairwise(edges)]
 
     def column(self, index: int, rows: Indices) -> Cells:
-        words = np.ndarray((len(self._data) - 7,), "<u8", self._data, strides=(1,))
         blocks = []
         for block in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
             places = self._firsts[block] + index
-            starts = self._edges.take(places, mode="clip").astype(np.intp) + 1
+            starts = self._edges.take(places, mode="clip") + 1
             sizes = self._edges[1:].take(places, mode="clip") - starts
             sizes *= self.lengths[block] > index
-            count = (int(sizes.max(initial=1)) + 7) // 8
-            if 8 * count * len(rows) > 4 * MOST_BYTES:
+            if int(sizes.max(initial=0)) * len(rows) > 4 * MOST_BYTES:
                 row = block[sizes.argmax()] + 1
-                raise InputError(
-                    f"row {row}, column {index + 1} is too long to be a name or number"
-                )
-            cells = np.empty((len(block), count), "<u8")
-            for word in range(count):
-                read = words[np.minimum(starts + 8 * word, len(words) - 1)]
-                cells[:, word] = read & _FIRST_BYTES.take(sizes - 8 * word, mode="clip")
-            blocks.append(cells.view(f"S{8 * count}")[:, 0])
+                raise InputError(f"row {row}, column {index + 1} is too long for a name or number")
+            blocks.append(_pieces(self._data, starts, sizes))
         return np.concatenate(blocks)
 
 
+def _pieces(data: bytes, starts: Cells, sizes: Cells) -> Cells:
+    """Pieces of `data` as an array of byte strings."""
+    width = int(sizes.max(initial=1))
+    if starts.max(initial=0) + width > len(data):
+        first = starts.min(initial=len(data))
+        data, starts = data[first:] + bytes(width + 1), starts - first
+    windows = np.ndarray((len(data) - width + 1,), f"S{width}", data, strides=(1,))
+    pieces = windows[starts]
+    if sizes.min(initial=width) < width:
+        # Each window ends in the start of other cells, which a window on this pattern blanks.
+        pattern = b"\xff" * width + bytes(width)
+        masks = np.ndarray((width + 1,), f"S{width}", pattern, strides=(1,))[width - sizes]
+        pieces.view(np.uint8)[:] &= masks.view(np.uint8)
+    return pieces
+
+
 def _find_edges(text: Cells, delimiter: int) -> tuple[Cells, Cells]:
-    """Where the delimiters and line ends are, and which of them are line ends."""
-    edges, ends_row = [], []
-    for start in range(0, len(text) - 1, _BLOCK_BYTES):
+    """Where the edges are, with one before the text and one after, and which end a row."""
+    edges, ends_row = [np.array([-1], np.int32)], [np.array([True])]
+    for start in range(0, len(text), _BLOCK_BYTES):
+        block = text[start : start + _BLOCK_BYTES]
         following = text[start + 1 : start + 1 + _BLOCK_BYTES]
-        block = text[start : start + len(following)]
-        is_end = (block == _NEWLINE) | ((block == _RETURN) & (following != _NEWLINE))
+        is_end = block == _RETURN
+        is_end[: len(following)] &= following != _NEWLINE
+        is_end |= block == _NEWLINE
         found = np.flatnonzero(is_end | (block == delimiter))
         edges.append((found + start).astype(np.int32))
         ends_row.append(is_end[found])
-    return np.concatenate(edges), np.concatenate(ends_row)
+    return np.concatenate([*edges, [len(text)]], dtype=np.int32), np.concatenate(
+        [*ends_row, [True]]
+    )
 
 
 def _inside_quotes(text: Cells, edges: Cells) -> Cells:
@@ -123,8 +133,12 @@ def _inside_quotes(text: Cells, edges: Cells) -> Cells:
     Only a piece with an odd number of quotation marks changes that. If it starts with one, it
     opens or closes the quotation. If not, it closes it, or its mark is plain text, as in 5" tube.
     """
-    is_quote = (text == _QUOTE).view(np.uint8)
-    odd = np.flatnonzero(np.bitwise_xor.reduceat(is_quote, edges).view(bool))
+    parities = []
+    for first in range(0, len(edges) - 1, _BLOCK_ROWS):
+        bounds = edges[first : first + _BLOCK_ROWS + 1] + 1
+        is_quote = np.append(text[bounds[0] : bounds[-1]] == _QUOTE, False)
+        parities.append(np.bitwise_xor.reduceat(is_quote.view(np.uint8), bounds[:-1] - bounds[0]))
+    odd = np.flatnonzero(np.concatenate(parities).view(bool))
     starts = edges[odd] + 1
     indented = np.flatnonzero(text[starts] == _SPACE)
     while len(indented):

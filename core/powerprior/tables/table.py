@@ -74,9 +74,11 @@ class Table:
         else:
             notation = Notation.of(list(columns.values()), self._sheet.usual_mark)
         for name, cells in columns.items():
-            numbers = None if self._meanings(name) else notation.read_plain(cells)
+            # Very short cells have few distinct values, and reading those alone is faster.
+            by_value = self._meanings(name) or cells.itemsize <= 2
+            numbers = None if by_value else notation.read_plain(cells)
             if numbers is None:
-                values, codes = self._read(name, notation.read)
+                values, codes = self._read(name, notation.read, cells)
                 kinds = set(map(type, values.values()))
                 dtype = bool if kinds == {bool} else object if bool in kinds else float
                 numbers = np.array(list(values.values()), dtype)[np.argsort(list(values))][codes]
@@ -158,10 +160,14 @@ class Table:
             places = places[are_empty(self._sheet.column(index, self._rows[places]))]
         return places
 
-    def _read(self, name: str, read: Callable[[Any], Any]) -> tuple[dict[int, Any], Indices]:
+    def _read(
+        self, name: str, read: Callable[[Any], Any], cells: Cells | None = None
+    ) -> tuple[dict[int, Any], Indices]:
         """`read` of each value in a column, by its code and in order of first occurrence."""
         index, meanings = self._index(name), self._meanings(name)
-        values, codes = self._distinct.get(index) or distinct(self._sheet.column(index, self._rows))
+        values, codes = self._distinct.get(index) or distinct(
+            self._sheet.column(index, self._rows) if cells is None else cells
+        )
         firsts = first_rows(codes, len(values))
         results = {}
         for code in np.argsort(firsts)[: np.count_nonzero(firsts < len(codes))].tolist():

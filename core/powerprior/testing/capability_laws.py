@@ -142,14 +142,15 @@ def fisher_information_is_the_curvature(case: Case) -> None:
         raise Skip("the example's studies have no size")
     if len(model.parameters) > 1 or case.lacks("sampling"):
         return _information_by_simulation(case, size)
-    thetas = model.marginal(case.informed, name).ppf([0.2, 0.8])
-    step = 1e-3 * np.ptp(thetas)
-    for theta, claimed in zip(thetas, size * model.fisher_information(thetas), strict=True):
+    thetas, next_ones = model.marginal(case.informed, name).ppf([[0.25, 0.75], [0.2501, 0.7501]])
+    claims = size * model.fisher_information(thetas)
+    for theta, step, claimed in zip(thetas, next_ones - thetas, claims, strict=True):
         with given(f"a study like {case.planned}, at {name} = {theta:.6g}"):
             slices = Slices.of(model.sampling({name: theta}, case.planned))
-            near = model.sampling({name: theta + step * np.array([-1, 0, 1])}, case.planned)
-            curvatures = -np.diff(near.logpdf(slices.points[..., None]), 2)[..., 0] / step**2
-            mean, unseen = slices.mean_of(np.where(slices.masses > 0, curvatures, 0))
+            near = model.sampling({name: theta + step * np.array([-1, 1])}, case.planned)
+            # The mean squared slope equals the mean curvature, and loses fewer digits.
+            slopes = np.diff(near.logpdf(slices.points[..., None]))[..., 0] / (2 * step)
+            mean, unseen = slices.mean_of(np.where(slices.masses > 0, slopes**2, 0))
             agree("the study's information", claimed, mean, 1e-4 * mean + unseen)
 
 

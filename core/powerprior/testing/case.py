@@ -167,7 +167,8 @@ class Case:
 
 
 def rows(columns: Parameters) -> list[dict[str, float]]:
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    table = np.column_stack(list(columns.values())).tolist()
+    return [dict(zip(columns, row, strict=True)) for row in table]
 
 
 def stacked(each: Sequence[Hyper]) -> Hyper:

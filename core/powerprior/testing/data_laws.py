@@ -12,7 +12,7 @@ import numpy as np
 from powerprior.errors import InputError
 from powerprior.example import Data
 from powerprior.testing.case import Case
-from powerprior.testing.law import EXACT, Broken, agree, given, law, require
+from powerprior.testing.law import EXACT, Broken, Skip, agree, given, law, require
 
 
 @law("from_observations uses the wrong divisor, or a total for a mean")
@@ -31,16 +31,20 @@ def observations_give_their_summary(case: Case) -> None:
 @law("observed gives a total and not an average, or estimates another parameter than the first")
 def observed_estimates_the_parameter(case: Case) -> None:
     """`observed` is where many copies of a study would put the first parameter."""
-    model = case.model
+    model, compared = case.model, False
     for study in case.studies:
         with given(str(study)):
             once, often = (
                 model.marginal(model.update(model.initial(), study, weight), model.parameters[0])
                 for weight in (1.0, 1e6)
             )
-            if np.ptp(often.interval(0.68)) < np.ptp(once.interval(0.68)) / 10:  # it informs it
-                slack = np.ptp(once.interval(0.68)) / 4  # room for a correction of bias
-                agree("observed", model.observed(study), often.median(), slack)
+            width = np.ptp(once.interval(0.68))
+            if np.ptp(often.interval(0.68)) < width / 10:
+                # Half a standard error leaves room for a correction of bias.
+                agree("observed", model.observed(study), often.median(), width / 4)
+                compared = True
+    if not compared:
+        raise Skip("no study of the example informs the first parameter")
 
 
 @law("size counts something else than patients or exposure, or a study of size 0 holds data")

@@ -15,7 +15,7 @@ from powerprior.distributions.base import Distribution
 from powerprior.hyper import Hyper
 from powerprior.likelihood import Parameters
 from powerprior.testing import distribution_checks as checks
-from powerprior.testing.case import SIMULATIONS, Case, stacked
+from powerprior.testing.case import SIMULATIONS, Case, rows, stacked
 from powerprior.testing.integration import confirm, joint_cloud, total_over_outcome
 from powerprior.testing.law import (
     STANDARD_ERRORS,
@@ -102,7 +102,9 @@ def posterior_is_calibrated(case: Case) -> None:
         truth, studies = case.simulations
         posteriors = stacked([case.after(model.initial(), study) for study in studies])
         for name, values in truth.items():
-            require_uniform(f"the true {name}", model.marginal(posteriors, name).cdf(values))
+            require_uniform(
+                f"the true {name}", checks.levels(model.marginal(posteriors, name), values)
+            )
 
 
 @law(
@@ -111,8 +113,8 @@ def posterior_is_calibrated(case: Case) -> None:
 )
 def likelihood_totals_one(case: Case) -> None:
     """The likelihood, constants included, totals 1 over the data that could have been seen."""
-    model, point = case.model, case.each_point()[0]
-    outcomes = model.outcome_fields
+    model, outcomes = case.model, case.model.outcome_fields
+    (point,) = rows(case.draws(case.after(model.initial(), case.planned), 1))
     seen = getattr(case.planned, outcomes[0]) if len(outcomes) == 1 else None
     if model.likelihood_of == "observations":
         columns, every = case.observations

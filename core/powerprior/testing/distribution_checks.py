@@ -78,10 +78,13 @@ def check_draws(distribution: Distribution) -> None:
 
 def levels(distribution: Distribution, values: Values) -> Array:
     """The cdf at the values. For whole numbers, a random point within each step of it."""
+    random = np.random.default_rng(3).random(len(values))
     if not distribution.discrete:
-        return np.asarray(distribution.cdf(values))
+        top = distribution.support()[1]  # beside a pole there, many draws round up to it
+        rounded = np.equal(values, top) * distribution.sf(np.nextafter(top, 0))
+        return np.asarray(distribution.cdf(values) - rounded * random)
     place: Values = slice(None)
     if np.ndim(distribution._mean()) == 0:  # a cdf that is a sum is dear
         values, place = np.unique(values, return_inverse=True)
     below, step = distribution.cdf(values)[place], distribution.pdf(values)[place]
-    return np.asarray(below - step * np.random.default_rng(3).random(len(step))).clip(0, 1)
+    return np.asarray(below - step * random).clip(0, 1)

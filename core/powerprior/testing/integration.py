@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -150,7 +149,7 @@ class Slices:
 
     @classmethod
     def of(cls, distribution: Distribution) -> Slices:
-        tails = special.ndtr(np.arange(-6.5, 0, 0.25))
+        tails = special.ndtr(np.arange(-6.5, 0, 0.1))
         edges = np.concatenate([distribution.ppf(tails), distribution.isf(tails[::-1])])
         require(np.isfinite(edges), "a quantile is not finite")
         require(np.diff(edges) >= 0, "the quantiles do not rise with the probability")
@@ -165,10 +164,15 @@ class Slices:
         # Next to an end of the support, floating-point numbers are too sparse to integrate over.
         for end in distribution.support():
             edges = edges[np.abs(edges - end) >= 1e-7 * abs(end) + 1e-290]
-        nodes, weights = special.roots_legendre(24)
-        half = np.diff(edges)[:, None] / 2
-        points = edges[:-1, None] + half * (1 + nodes)
-        return cls(edges, points, distribution.pdf(points) * half * weights, distribution)
+        nodes, weights = special.roots_legendre(40)
+        low = distribution.support()[0]
+        # In the log of the distance from a lower end, a pole there is smooth.
+        ends = np.log(edges - low) if math.isfinite(low) else edges
+        half = np.diff(ends)[:, None] / 2
+        points, widths = ends[:-1, None] + half * (1 + nodes), half * weights
+        if math.isfinite(low):
+            points, widths = low + np.exp(points), widths * np.exp(points)
+        return cls(edges, points, distribution.pdf(points) * widths, distribution)
 
     def mean_of(self, values: Array) -> tuple[float, float]:
         """A mean over the slices, and a generous bound on the part in the tails beyond them."""
@@ -184,31 +188,33 @@ class Slices:
 def total_over_outcome(log_term: Callable[[Any], Values], seen: float) -> tuple[float, float]:
     """The total of exp(log_term) over every value that it accepts, and the error of that."""
 
-    def term(x: float) -> float | None:
+    def log_or_none(x: float) -> float | None:
         try:
-            return math.exp(log_term(x))
+            return float(log_term(x))
         except InputError:
             return None
 
-    if seen == round(seen) and term(seen + 0.5) is None and term(seen - 0.5) is None:
-        total = 0.0
-        for values in (itertools.count(round(seen)), itertools.count(round(seen) - 1, -1)):
-            for steps, value in enumerate(values):
-                mass = term(value)
-                total += mass or 0.0
-                if mass is None or (steps > 50 and mass < 1e-14 and total > 1e-6):
-                    break
-                if steps > _MOST_TERMS:
-                    return total, mass * _MOST_TERMS * 10
-        return total, 0.0
+    def density(t: float) -> float:
+        log = log_or_none(seen + scale * math.sinh(t))
+        return 0.0 if log is None else math.exp(log) * scale * math.cosh(t)
+
+    if log_or_none(seen + 0.5) is None and log_or_none(seen - 0.5) is None and seen % 1 == 0:
+        up, down = _walk(log_or_none, int(seen), 1), _walk(log_or_none, int(seen) - 1, -1)
+        return up[0] + down[0], up[1] + down[1]
     scale = abs(seen) or 1.0
     breaks = np.arcsinh((np.array([0.0, 1.0]) - seen) / scale)  # the usual ends of a support
-    total, error, *_ = integrate.quad(
-        lambda t: (term(seen + scale * math.sinh(t)) or 0.0) * scale * math.cosh(t),
-        -30,
-        30,
-        points=[*breaks, -8, -3, -1, -0.1, 0, 0.1, 1, 3, 8],
-        limit=200,
-        full_output=True,
-    )
+    points = [*breaks, -8, -3, -1, -0.1, 0, 0.1, 1, 3, 8]
+    total, error, *_ = integrate.quad(density, -30, 30, points=points, limit=200, full_output=True)
     return total, error
+
+
+def _walk(log_term: Callable[[int], float | None], start: int, step: int) -> tuple[float, float]:
+    """A sum over whole numbers until the terms end or fade, and a bound on what it leaves out."""
+    total, peak = 0.0, -math.inf
+    for value in range(start, start + step * _MOST_TERMS, step):
+        log = log_term(value)
+        if log is None or log == -math.inf or log < peak - 36:
+            return total, 0.0
+        total, peak = total + math.exp(log), max(peak, log)
+    assert log is not None
+    return total, math.inf if log == peak else 10 * _MOST_TERMS * math.exp(log)

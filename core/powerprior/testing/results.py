@@ -57,10 +57,13 @@ class Conformance(Printable):
         return {"passed": self.passed} | attrs.asdict(self)
 
     def text(self, *, verbose: bool = False) -> str:
-        """A line of counts, then each law that did not pass, or each law if `verbose`."""
+        """The counts, each failure and each reason to skip. `verbose` lists every law."""
         counts = collections.Counter(result.status for result in self.results)
         tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-        shown = [str(result) for result in self.results if verbose or result.status != "passed"]
+        listed = [result for result in self.results if verbose or result.status != "passed"]
+        shown = [str(result) for result in listed if verbose or result.status != "skipped"]
+        skipped = collections.Counter(r.detail for r in listed if r.status == "skipped")
+        shown += [f"skipped {count}: {reason}" for reason, count in skipped.items() if not verbose]
         heading = f"{self.kind} {self.name}: {'ok' if self.passed else 'FAILED'} ({tally})"
         return "\n".join([heading, *(textwrap.indent(text, "  ") for text in shown)])
 

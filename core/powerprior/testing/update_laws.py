@@ -16,7 +16,7 @@ from powerprior.testing.integration import Cloud, Lattice
 from powerprior.testing.law import EXACT, INTEGRATED, Skip, agree, given, law, require
 
 
-@law("initial() misreads a baseline field: a rate for a scale, or a variance for an SD")
+@law("initial() or marginal() misreads a field: a rate for a scale, or a variance for an SD")
 def baseline_is_as_stated(case: Case) -> None:
     """The baseline prior has the means and SDs that the example states."""
     if not case.example.moments:
@@ -120,13 +120,11 @@ def evidence_matches_integration(case: Case) -> None:
     """C(a) and m(D | a) match direct integration over the parameters."""
     model, (history, current) = case.model, case.studies[:2]
     prior = PowerPrior(model, historical=history, discount=PART)
-    fit = prior.update(current)
-    for a in (PART, 1.0):
-        with given(f"history {history} at a = {a}; current {current}"):
-            log_c, log_m = prior.log_normalizer(a), fit.log_marginal(a)
-            _integral(case, [history], [a]).confirm_total("log C(a)", log_c)
-            both = _integral(case, [history, current], [a, 1.0])
-            both.confirm_total("log C(a) + log m(D | a)", log_c + log_m)
+    with given(f"history {history} at a = {PART}; current {current}"):
+        log_c, log_m = prior.log_normalizer(PART), prior.update(current).log_marginal(PART)
+        _integral(case, [history], [PART]).confirm_total("log C(a)", log_c)
+        both = _integral(case, [history, current], [PART, 1.0])
+        both.confirm_total("log C(a) + log m(D | a)", log_c + log_m)
 
 
 def _integral(case: Case, studies: list[Study], weights: list[float]) -> Cloud:

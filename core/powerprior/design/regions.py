@@ -121,7 +121,9 @@ def _bracketed(arms: Sequence[Arm], success: Success, rows: Array, window: Array
     def rough(mesh: Mesh, values: Array) -> Array:
         own, inherited = mesh.errors(values[0]), values[1].max(axis=-1)
         near = mesh.may_vanish(mesh.series(values[0]), 30 * own)
-        return np.asarray((near & (own > _ACCURACY + inherited)).any(axis=(0, 1)))
+        # The fits' errors are cautious, and one arm has no other rows to average a kink away.
+        allowed = _ACCURACY + inherited / (1 if control else 100)
+        return np.asarray((near & (own > allowed)).any(axis=(0, 1)))
 
     mesh, values = outcome_mesh(arm, window).resolve(surpluses, rough)
     series, errors = mesh.series(values[0]), mesh.errors(values[0]) + values[1].max(axis=-1)

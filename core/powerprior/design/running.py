@@ -11,17 +11,19 @@ from typing import Any, TypeVar
 from powerprior.errors import InputError
 
 T = TypeVar("T")
+#: A run that is over sooner shows no progress.
+QUIET_SECONDS = 2
 
 
 @contextlib.contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[[], Any]]:
-    """Gives a function to call after each step. A bar appears on a terminal after two seconds."""
+    """Gives a function to call after each step. Only a terminal shows the bar."""
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda: None
         return
     from tqdm import tqdm
 
-    with tqdm(desc=label, total=total, delay=2, leave=False, unit="step") as bar:
+    with tqdm(desc=label, total=total, delay=QUIET_SECONDS, leave=False, unit="step") as bar:
         yield bar.update
 
 

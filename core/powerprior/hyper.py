@@ -46,13 +46,28 @@ def batched(model: Model, hyper: Hyper, size: int) -> Hyper:
     fields = []
     for value, single in zip(hyper, model.initial(), strict=True):
         shape = (size, *getattr(single, "shape", ()))
-        fields.append(value if getattr(value, "shape", ()) == shape else np.full(shape, value))
+        fields.append(
+            value if getattr(value, "shape", ()) == shape else np.broadcast_to(value, shape)
+        )
     return type(hyper)(*fields)
 
 
 def take(hyper: Hyper, indices: Any) -> Hyper:
     """The chosen nodes of batched hyperparameters."""
     return type(hyper)(*[value[indices] for value in hyper])
+
+
+def packed(hyper: Hyper) -> Array:
+    """Batched hyperparameters as one row of numbers for each node."""
+    return np.hstack([value.reshape(len(value), -1) for value in hyper])
+
+
+def unpacked(model: Model, rows: Array) -> Hyper:
+    """The inverse of `packed`."""
+    initial = model.initial()
+    parts = np.split(rows, np.cumsum([np.size(single) for single in initial])[:-1], axis=1)
+    pairs = zip(parts, initial, strict=True)
+    return type(initial)(*[np.array(part.reshape(-1, *np.shape(single))) for part, single in pairs])
 
 
 def marginal(

@@ -74,9 +74,17 @@ def read_discount(discount: Any) -> DiscountRule:
         raise InputError(f"discount must be a rule, not its class: write {discount.__name__}()")
     if hasattr(discount, "cdf"):
         return Learned(discount)
-    if isinstance(discount, Mapping | list | tuple) or np.ndim(discount):
-        return Each.of(discount)
+    if isinstance(discount, Mapping):
+        return Each.of({label: _entry(entry) for label, entry in discount.items()})
+    if isinstance(discount, list | tuple) or np.ndim(discount):
+        return Each.of([_entry(entry) for entry in discount])
     return Fixed(discount)
+
+
+def _entry(entry: Any) -> Any:
+    if isinstance(entry, str):
+        return _parse(entry)
+    return Learned(entry) if hasattr(entry, "cdf") else entry
 
 
 def _parse(text: str) -> Any:

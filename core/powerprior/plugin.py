@@ -17,13 +17,17 @@ from powerprior.example import Example
 from powerprior.hookspecs import hookimpl
 from powerprior.likelihood import ConjugateLikelihood, Layout, Model, Parameters, Study
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
+from powerprior.quadrature.marginal import Discount
+from powerprior.quadrature.prior import FLOOR
 
 __all__ = [
+    "FLOOR",
     "Array",
     "Beta",
     "Compound",
     "ConjugateLikelihood",
     "Conversion",
+    "Discount",
     "DiscountRule",
     "Distribution",
     "Example",

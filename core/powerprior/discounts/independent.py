@@ -201,7 +201,7 @@ class Unnormalized(Learned):
             return result
         prior = super().apply(attrs.evolve(problem, current=())) if problem.current else result
         log_evidence = result.log_evidence - (prior.log_evidence or 0.0)
-        return attrs.evolve(result, log_evidence=log_evidence, error=result.error + prior.error)
+        return attrs.evolve(result, log_evidence=log_evidence, error=max(result.error, prior.error))
 
     def priors(self, problem: Problem) -> tuple[Distribution, ...]:
         return self.apply(problem).discounts

@@ -44,7 +44,13 @@ class Learning:
 
     def discounts(self, variables: Array) -> Array:
         """The studies' discounts at each row of variables."""
+        if self._is_one_each:
+            return variables
         return np.where(self.sources < 0, self.fixed, variables[:, self.sources])
+
+    @functools.cached_property
+    def _is_one_each(self) -> bool:
+        return self.sources.tolist() == list(range(len(self.sources)))
 
     def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
         return tuple(
@@ -79,11 +85,6 @@ class Learning:
         sizes = plane.weights if plane else self.sizes + (self.sizes == 0)
         return Integrand(self.priors, self.log_value, plane=plane, sizes=sizes)
 
-    @property
-    def derives_marginals(self) -> bool:
-        """Whether `marginals` are computed from the nodes, so that their error must be checked."""
-        return False
-
     @functools.cached_property
     def _ends(self) -> Array:
         """The variables at their highest, near their lowest, and at their lowest."""
@@ -111,13 +112,10 @@ class Learning:
             # The result keeps the quantiles that the error estimate has already paid for.
             key = id(integral.weights)
             if key not in seen:
-                hyper = problem.posterior_at(self.discounts(integral.nodes))
-                hyper = hypers.batched(model, hyper, len(integral.weights))
+                nodes = integral.nodes
+                hyper = hypers.unpacked(model, nodes) if integral.condensed else self._hyper(nodes)
                 draw = functools.partial(self._draw, integral.marginals)
-                derived = self.marginals(integral) if self.derives_marginals else ()
-                weighted = Weighted(
-                    model, hyper, integral.weights, derived, draw, None, limits=limits
-                )
+                weighted = Weighted(model, hyper, integral.weights, (), draw, None, limits=limits)
                 seen[key] = integral.weights, weighted
             seen[key] = seen.pop(key)
             if len(seen) > 3:
@@ -127,16 +125,19 @@ class Learning:
         def gaps(estimate: Integral, check: Integral) -> Array:
             first, second = weigh(estimate), weigh(check)
             pairs = ((first.marginal(name), second.marginal(name)) for name in model.parameters)
-            parts = [figure_gaps(*pair, in_sds=True) for pair in pairs]
-            derived = zip(first.discounts, second.discounts, strict=True)
-            return np.concatenate(parts + [figure_gaps(*pair, in_sds=False) for pair in derived])
+            return np.concatenate([figure_gaps(*pair, in_sds=True) for pair in pairs])
 
-        integrand = attrs.evolve(self.integrand, further_gaps=gaps, influence=self._influence)
+        integrand = attrs.evolve(
+            self.integrand,
+            further_gaps=gaps,
+            influence=self._influence,
+            condense=lambda nodes: hypers.packed(self._hyper(nodes)),
+        )
         name, integral = self.integrate(integrand)
         proper = np.all(model.is_proper(problem.prior_at(self.discounts(self._ends[:1]))))
         return attrs.evolve(
             weigh(integral),
-            discounts=weigh(integral).discounts or self.marginals(integral),
+            discounts=self.marginals(integral),
             log_evidence=integral.log_value if proper else None,
             error=integral.error,
             quadrature=name,
@@ -158,12 +159,16 @@ class Learning:
             "Give a larger tolerance, or another quadrature rule."
         )
 
+    def _hyper(self, variables: Array) -> hypers.Hyper:
+        hyper = self.problem.posterior_at(self.discounts(variables))
+        return hypers.batched(self.problem.model, hyper, len(variables))
+
     def _influence(self, variables: Array, weights: Array) -> Array:
         """How much each node adds to the parameters' variances. A rare node can hold most."""
         model, squares = self.problem.model, np.ones(len(weights))
-        hyper = self.problem.posterior_at(self.discounts(variables))
+        hyper = self._hyper(variables)
         for name in model.parameters:
-            parts = model.marginal(hypers.batched(model, hyper, len(weights)), name)
+            parts = model.marginal(hyper, name)
             with np.errstate(all="ignore"):
                 spread = parts._var() + (parts._mean() - weights @ parts._mean()) ** 2
                 squares += np.nan_to_num(spread / (weights @ spread), nan=0).clip(0, 1e12) ** 2

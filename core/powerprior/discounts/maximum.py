@@ -26,7 +26,8 @@ def maximize(objective: Objective, size: int, *, on_chains: bool) -> tuple[Array
     """
     if on_chains or size == 1:
         ranks = np.arange(size)
-        lines = [(ranks < k, k) for k in ranks] + [(ranks > k, k) for k in ranks if size > 1]
+        lines = [(ranks < k, k) for k in range(size)]
+        lines += [(ranks > k, k) for k in range(size) if size > 1]
         points = [_along(objective, full.astype(float), k) for full, k in lines]
     else:
         points = [_climb(objective, start) for start in _starts(objective, size)]
@@ -45,12 +46,12 @@ def _along(objective: Objective, point: Array, axis: int) -> Array:
         return objective(points)
 
     grid, values = _LINE, values_at(_LINE)
-    best = values.argmax()
+    best = int(values.argmax())
     if values[0] >= values[best] - _noise(values[best]):
         best = 0
     elif best > 1:
         grid = np.geomspace(grid[best - 1], grid[min(best + 1, len(grid) - 1)], 129)
-        best = values_at(grid).argmax()
+        best = int(values_at(grid).argmax())
     return np.where(np.arange(len(point)) == axis, grid[best], point)
 
 

@@ -21,10 +21,10 @@ from powerprior.distributions.base import Distribution
 from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
 from powerprior.likelihood import study_index, study_names
-from powerprior.quadrature.interface import Integral, Integrand
+from powerprior.quadrature.interface import Derived, Integral, Integrand
 from powerprior.quadrature.prior import FLOOR, DiscountPrior, beta_prior
 from powerprior.quadrature.product import Product
-from powerprior.quadrature.tabulated import Tabulated
+from powerprior.quadrature.quasi_monte_carlo import QuasiMonteCarlo
 
 
 def _as_order(name: str, value: Any) -> tuple[Any, ...]:
@@ -107,7 +107,7 @@ class Ordered(DiscountRule):
     def apply(self, problem: Problem) -> Weighted:
         newest = self._learning(problem, len(self.order) - 1)
         result = newest.solve()
-        if len(self.order) > Product.most_discounts:
+        if newest.is_sampled:
             return result
         # A rule resolves only its own variables, so let each discount be one of them in turn.
         marginals, error = list(result.discounts), result.error
@@ -170,28 +170,28 @@ class _Sticks(Learning):
         return float(kept + np.log(below) - below * np.log(self._upper))
 
     @property
-    def sums(self) -> None:  # type: ignore[override]
+    def sums(self) -> None:
         return None
 
     @property
-    def sizes(self) -> Array:  # type: ignore[override]
+    def sizes(self) -> Array:
         # The history as a whole vanishes only with the pivot, when that is the newest study.
-        return np.arange(len(self.priors)) == self.pivot
+        return np.asarray(np.eye(len(self.priors))[self.pivot])
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether quasi-Monte Carlo runs, which gives every discount's marginal at once."""
+        rule = self.problem.settings.quadrature
+        many = len(self.priors) > Product.most_discounts
+        return many and (rule is None or isinstance(rule, QuasiMonteCarlo))
 
     @property
     def integrand(self) -> Integrand:
-        return attrs.evolve(super().integrand, wants_marginals=self._is_few)
-
-    @property
-    def _is_few(self) -> bool:
-        return len(self.priors) <= Product.most_discounts
+        ranges = (beta_prior(self.steps[0], self.steps[-1], self._upper),) * len(self.priors)
+        derived = Derived(ranges, self.discounts) if self.is_sampled else None
+        return attrs.evolve(super().integrand, derived=derived)
 
     def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
-        if self._is_few:
-            return (integral.marginals[self.pivot],) * len(self.priors)  # `apply` fills in the rest
-        prior, discounts = self.priors[self.pivot], self.discounts(integral.nodes)
-        return tuple(Tabulated.of_sample(prior, a, integral.weights) for a in discounts.T)
-
-    @property
-    def derives_marginals(self) -> bool:
-        return not self._is_few
+        if self.is_sampled:
+            return integral.marginals
+        return (integral.marginals[self.pivot],) * len(self.priors)  # `apply` fills in the rest

@@ -35,6 +35,8 @@ class Integral:
     #: The estimated error, and whether it is within the tolerance that was asked for.
     error: float = 0.0
     converged: bool = True
+    #: Whether `nodes` have been through `Integrand.condense`.
+    condensed: bool = False
 
     @classmethod
     def from_log_weights(
@@ -61,6 +63,14 @@ class Plane:
     nodes: Callable[[Array, Array], Array]
 
 
+@attrs.frozen(eq=False)
+class Derived:
+    """Discounts that are functions of the variables. Their `priors` only set their ranges."""
+
+    priors: tuple[DiscountPrior, ...]
+    values: Callable[[Array], Array]
+
+
 def _no_gaps(estimate: Integral, check: Integral) -> Array:
     return np.zeros(0)
 
@@ -79,8 +89,11 @@ class Integrand:
     sizes: Array | None = None
     #: Takes nodes and their weights, and gives each node's pull, 1 or more, on what is reported.
     influence: Callable[[Array, Array], Array] | None = None
-    #: False if the caller has no use for the marginals, so a rule may leave them out.
-    wants_marginals: bool = True
+    #: Shrinks nodes to the few numbers that the caller needs of them. A rule with very many nodes
+    #: may return these in their place, and then sets `Integral.condensed`.
+    condense: Callable[[Array], Array] | None = None
+    #: What to give the marginals of, in place of the variables. Only quasi-Monte Carlo can.
+    derived: Derived | None = None
 
     def gaps(self, estimate: Integral, check: Integral) -> Array:
         """The differences between two answers in every figure that will be reported."""

@@ -50,13 +50,17 @@ class _Axis:
 
     @functools.cached_property
     def _rate_by_mean(self) -> tuple[Array, Array]:
-        rates = np.sinh(np.linspace(45, -12, 200))
-        a = self.table[1]
-        means = self.tilted(rates)[1] @ ((a[1:] + a[:-1]) / 2)
-        return np.log(np.maximum.accumulate(means) + 1e-300), np.arcsinh(rates)
+        """The logit of the mean, rising, and the arcsinh of the rate that gives it."""
+        scores, a = np.linspace(45, -25, 400), self.table[1]
+        means = self.tilted(np.sinh(scores))[1] @ ((a[1:] + a[:-1]) / 2)
+        return np.maximum.accumulate(_logit(means)), scores
 
     def rates_for(self, means: Array) -> Array:
-        return np.asarray(np.sinh(np.interp(np.log(means + 1e-300), *self._rate_by_mean)))
+        return np.asarray(np.sinh(np.interp(_logit(means), *self._rate_by_mean)))
+
+    def means_for(self, rates: Array) -> Array:
+        logits, scores = self._rate_by_mean
+        return np.asarray(special.expit(np.interp(-np.arcsinh(rates), -scores, logits)))
 
     def sample(self, rates: Array, component: Array, uniforms: Array) -> tuple[Array, Array, Array]:
         """Coordinates, the log of prior over component there, and each component's log E[tilt]."""
@@ -102,8 +106,9 @@ class Proposal:
         sizes = sizes / sizes.max()
         rungs = math.ceil(math.log(1e9 / max(sizes.min(), 1e-6)) / math.log(_RUNG))
         ladder = np.append(0, _RUNG ** np.arange(rungs))[:, None] * sizes
-        even = np.full(len(ladder), 1 / len(ladder))
-        proposal = cls(integrand, tuple(axes[prior] for prior in integrand.priors), ladder, even)
+        own = tuple(axes[prior] for prior in integrand.priors)
+        ladder = np.vstack([_modes(integrand, own, ladder), ladder])
+        proposal = cls(integrand, own, ladder, np.full(len(ladder), 1 / len(ladder)))
         best = 0.0
         for attempt in range(_ROUNDS):
             counts = np.ceil(proposal.shares * _PILOT).astype(int)
@@ -115,9 +120,12 @@ class Proposal:
             best = max(best, effective)
         return proposal
 
-    def sample(self, counts: Array, uniforms: Array) -> Sample:
-        """Map the rows of `uniforms` through the components, `counts` of them through each."""
-        component = np.repeat(np.arange(len(counts)), counts)
+    def sample(self, counts: Array, uniforms: Array, start: int = 0) -> Sample:
+        """Map points through the components, `counts` of them through each in turn.
+
+        The rows of `uniforms` are those from number `start` on.
+        """
+        component = counts.cumsum().searchsorted(start + np.arange(len(uniforms)), side="right")
         a, complements = np.empty((2, len(self.axes), len(component)))
         log_weights, log_totals = -np.log(counts[component]), np.zeros(len(counts))
         for row, axis in enumerate(self.axes):
@@ -151,16 +159,37 @@ class Proposal:
         # Move a rate only as far as the sample can tell its mean from the component's own.
         noise = (weights**2).T @ sample.nodes**2 - 2 * means * ((weights**2).T @ sample.nodes)
         noise += means**2 * (weights**2).sum(axis=0)[:, None]
-        rates = np.empty_like(means)
+        rates, doubt = self.rates[kept].copy(), 2 + 2 * math.log(len(self.axes))
         for row, axis in enumerate(self.axes):
-            a = axis.table[1]
-            before = axis.tilted(self.rates[kept, row])[1] @ ((a[1:] + a[:-1]) / 2)
+            before = axis.means_for(self.rates[kept, row])
             change = (means[:, row] - before) ** 2
-            trust = change / (change + 2 * np.abs(noise[:, row]) + 1e-300)
-            rates[:, row] = axis.rates_for(before + trust * (means[:, row] - before))
+            trust = np.maximum(1 - doubt * np.abs(noise[:, row]) / (change + 1e-300), 0)
+            moved = axis.rates_for(before + trust * (means[:, row] - before))
+            rates[:, row] = np.where(trust > 0, moved, rates[:, row])
         defence = np.full(len(ladder), _DEFENCE / len(ladder))
         shares = np.append(shares[kept] / shares[kept].sum() * (1 - _DEFENCE), defence)
         return attrs.evolve(self, rates=np.vstack([rates, ladder]), shares=shares)
+
+
+def _modes(integrand: Integrand, axes: tuple[_Axis, ...], rates: Array) -> Array:
+    """Rates that match the log integrand's slopes at their own means, from each starting row.
+
+    Sampling alone cannot find a posterior that is narrow in many directions at once.
+    """
+    shrunk = np.vstack([np.ones(len(axes)), 1 - 1e-3 * np.eye(len(axes))])
+    for attempt in range(24):
+        means = np.column_stack([axis.means_for(r) for axis, r in zip(axes, rates.T, strict=True)])
+        points = np.maximum(means[:, None, :] * shrunk, FLOOR).reshape(-1, len(axes))
+        logs = integrand.log_value(points, 1 - points).reshape(len(means), -1)
+        slopes = (logs[:, 1:] - logs[:, :1]) / (1e-3 * means)
+        pace = 0.5 if attempt < 16 else 0.2  # slower at the end, to calm a swing across a ridge
+        rates = np.sinh((1 - pace) * np.arcsinh(rates) + pace * np.arcsinh(slopes))
+        rates = rates[np.unique(np.arcsinh(rates).round(1), axis=0, return_index=True)[1]]
+    return rates
+
+
+def _logit(means: Array) -> Array:
+    return np.asarray(special.logit(means.clip(1e-300, 1 - 1e-15)))
 
 
 def _effective(log_weights: Array) -> float:

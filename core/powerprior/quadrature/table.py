@@ -56,7 +56,9 @@ class _Search:
     spent: float = 0.0
 
     def pairs(self) -> Iterator[tuple[Integral, Integral]]:
-        sizes = _FIRST
+        # A long history spans more scales of total weight.
+        stretch = max(1, len(self.plane.weights) / 20) ** 0.35
+        sizes = _FIRST._replace(table_totals=round(_FIRST.table_totals * stretch))
         estimate = self._run(sizes, None)
         for _ in range(2):
             sizes = _scaled(sizes, _CHECK_RATIO)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -13,8 +14,8 @@ from powerprior.distributions.base import Distribution
 from powerprior.distributions.roots import continuous_quantiles
 from powerprior.quadrature.prior import DiscountPrior
 
-_LOWER_LEVELS = np.r_[0, 1e-5, 1e-4, 3e-4, 1e-3, 0.003, 0.007, 0.014, np.arange(1, 20) / 40]
-_SAMPLE_LEVELS = np.r_[_LOWER_LEVELS, 0.5, 1 - _LOWER_LEVELS[::-1]]
+_LOWER_LEVELS = np.r_[np.geomspace(1e-4, 0.04, 24), np.arange(4, 40) / 80]
+_KNOT_LEVELS = np.r_[_LOWER_LEVELS, 0.5, 1 - _LOWER_LEVELS[::-1]]
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -25,22 +26,6 @@ class Tabulated(Distribution):
     knots: Array
     cumulative: Array
     moments: tuple[float, float]  # the mean and variance
-
-    @classmethod
-    def of_sample(cls, prior: DiscountPrior, discounts: Array, weights: Array) -> Tabulated:
-        """From weighted points."""
-        order = discounts.argsort()
-        reached = weights[order].cumsum() - weights[order] / 2
-        t = prior.coordinate(np.interp(_SAMPLE_LEVELS, reached, discounts[order]))
-        knots, last = np.unique(
-            t.clip(prior.edges[0], prior.edges[-1] - 1e-9)[::-1], return_index=True
-        )
-        cumulative = _SAMPLE_LEVELS[::-1][last]
-        cumulative[0] = 0
-        if len(knots) == 1:
-            knots, cumulative = np.append(knots, prior.edges[-1]), np.array([0.0, 1.0])
-        mean = float(weights @ discounts)
-        return cls(prior, knots, cumulative, (mean, float(weights @ (discounts - mean) ** 2)))
 
     @functools.cached_property
     def _spline(self) -> Any:
@@ -75,6 +60,13 @@ class Tabulated(Distribution):
     def _cdf(self, x: Values) -> Values:
         return self._evaluate(self.prior.coordinate(x))[0]
 
+    def _tail_and_density(self, x: Array, upper: bool) -> tuple[Array, Array]:
+        # The error estimate divides by this density, so smooth out a sample's noise.
+        below = self._cdf(x)
+        window = np.clip(below + np.array([[-0.01], [0.01]]), 1e-6, 1 - 1e-6)
+        left, right = self.prior.discounts(np.interp(window, self.cumulative, self.knots))
+        return 1 - below if upper else below, (window[1] - window[0]) / (right - left)
+
     def _ppf(self, q: Values) -> Values:
         start = np.asarray(np.interp(q, self.cumulative, self.knots))
         t = continuous_quantiles(self._evaluate, q, start, (-np.inf, np.inf))
@@ -82,3 +74,41 @@ class Tabulated(Distribution):
 
     def _isf(self, q: Values) -> Values:
         return self._ppf(1 - np.maximum(q, 1e-15))
+
+
+@attrs.frozen(eq=False)
+class Histogram:
+    """Running totals of weighted points, from which a `Tabulated` follows."""
+
+    prior: DiscountPrior
+    knots: Array
+    centre: float
+    #: The weight between each two knots, then the first two moments about the centre.
+    totals: Array
+
+    @classmethod
+    def around(cls, prior: DiscountPrior, discounts: Array, weights: Array) -> Histogram:
+        """An empty one, with knots at the quantiles of a pilot sample whose weights total 1."""
+        order = discounts.argsort()
+        reached = weights[order].cumsum() - weights[order] / 2
+        inner = prior.coordinate(np.interp(_KNOT_LEVELS, reached, discounts[order]))
+        # Even knots carry the table on to the ends of the range.
+        even = np.linspace(prior.edges[0], prior.edges[-1], 60)
+        outer = even[(even < inner[0]) | (even > inner[-1])]
+        knots = np.unique(np.r_[inner.clip(even[0], even[-1]), outer, even[[0, -1]]])
+        return cls(prior, knots, float(weights @ discounts), np.zeros(len(knots) + 1))
+
+    def with_points(self, discounts: Array, weights: Array) -> Histogram:
+        cells = self.prior.discounts(self.knots[1:-1]).searchsorted(discounts)
+        deviations = discounts - self.centre
+        moments = weights @ deviations, weights @ deviations**2
+        added = np.append(np.bincount(cells, weights, len(self.knots) - 1), moments)
+        return attrs.evolve(self, totals=self.totals + added)
+
+    @staticmethod
+    def pooled(parts: Sequence[Histogram]) -> Tabulated:
+        first, totals = parts[0], np.sum([part.totals for part in parts], axis=0)
+        cumulative = np.append(0, totals[:-2].cumsum())
+        shift, square = totals[-2:] / cumulative[-1]
+        moments = first.centre + shift, max(square - shift**2, 0)
+        return Tabulated(first.prior, first.knots, cumulative / cumulative[-1], moments)

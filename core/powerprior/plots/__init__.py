@@ -1,0 +1,14 @@
+"""Plots, which need the extra `plot`.
+
+Each takes `ax` and returns the axes. Given axes, it leaves pyplot and all global settings alone.
+"""
+
+from powerprior.plots.canvas import size
+from powerprior.plots.comparisons import comparison
+from powerprior.plots.designs import drift
+from powerprior.plots.discounts import discount
+from powerprior.plots.parameters import posterior
+from powerprior.plots.studies import forest
+from powerprior.plots.tipping_points import tipping
+
+__all__ = ["comparison", "discount", "drift", "forest", "posterior", "size", "tipping"]

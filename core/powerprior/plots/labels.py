@@ -1,0 +1,80 @@
+"""Text in a plot: shown as it was typed, in a font that has its letters."""
+
+from __future__ import annotations
+
+import functools
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from powerprior.likelihood import Model
+
+if TYPE_CHECKING:
+    from matplotlib.text import Text
+
+_LINE = 34  # characters in each of a name's two lines
+
+
+def keep_literal(*texts: Text) -> None:
+    """Turn off mathtext and TeX, and add fonts for the letters that the chosen one lacks."""
+    for text in texts:
+        lines = [_printable(line) for line in text.get_text().split("\n")]
+        text.set(text="\n".join(lines), parse_math=False, usetex=False)
+        letters = dict.fromkeys(letter for line in lines for letter in line if not letter.isascii())
+        families = [*text.get_fontfamily(), *filter(None, map(_family_with, letters))]
+        text.set_fontfamily(list(dict.fromkeys(families)))
+
+
+def fitted(names: Sequence[str]) -> list[str]:
+    """Names in at most two lines. Those that a cut would make alike get their row's number."""
+    short = [_two_lines(_printable(name)) for name in names]
+    alike = len(set(short)) < len(set(names))
+    return [f"{row}. {name}" if alike else name for row, name in enumerate(short, 1)]
+
+
+def parameter_label(model: Model, name: str) -> str:
+    return model.meaning[:1].upper() + model.meaning[1:] if name == "theta" else name
+
+
+def _printable(text: str) -> str:
+    hidden = "Cc", "Cs", "Zl", "Zp"
+    return "".join(" " if unicodedata.category(letter) in hidden else letter for letter in text)
+
+
+def _two_lines(name: str) -> str:
+    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in name)
+    width = _LINE * max(len(name), 1) // max(len(name) + wide, 1)
+    lines = textwrap.wrap(name, width)
+    # The end of a name, a year or an arm, is often what tells it from the next.
+    return "\n".join(lines if len(lines) <= 2 else [lines[0], "…" + name[1 - width :]])
+
+
+@functools.cache
+def _family_with(letter: str) -> str | None:
+    return next((name for name, path in _fonts() if ord(letter) in _letters(path)), None)
+
+
+@functools.cache
+def _fonts() -> list[tuple[str, str]]:
+    """The regular fonts: matplotlib's default first, and its font of placeholders last."""
+    from matplotlib.font_manager import fontManager
+
+    regular = {
+        font.name: font.fname
+        for font in fontManager.ttflist
+        if (font.style, font.weight, font.stretch) == ("normal", 400, "normal")
+        and "Emoji" not in font.name  # colour bitmaps cannot be drawn
+    }
+
+    def rank(name: str) -> tuple[bool, bool, bool, str]:
+        return "Last Resort" in name, name != "DejaVu Sans", "Sans" not in name, name
+
+    return [(name, regular[name]) for name in sorted(regular, key=rank)]
+
+
+@functools.cache
+def _letters(path: str) -> frozenset[int]:
+    from matplotlib.ft2font import FT2Font
+
+    return frozenset(FT2Font(path).get_charmap())

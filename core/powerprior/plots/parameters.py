@@ -1,0 +1,157 @@
+"""A parameter's prior, likelihood and posterior."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from powerprior.arrays import Array
+from powerprior.belief import Belief
+from powerprior.borrowing import at_one_discount
+from powerprior.distributions.base import Distribution
+from powerprior.errors import ImproperError, ToleranceError, UndefinedError
+from powerprior.plots import canvas as style
+from powerprior.plots.canvas import canvas, finish, note, require
+from powerprior.plots.curves import clear_of_poles, log_peak, trace
+from powerprior.plots.labels import parameter_label
+from powerprior.power_prior import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DROP = 5.5  # the fall in a log likelihood at which its curve has reached the axis
+
+
+@attrs.frozen
+class _Curve:
+    label: str
+    style: style.Style
+    log_height: Callable[[Array], Array]
+    #: Rising points from one visible end of the curve to the other.
+    body: Array
+    distribution: Distribution | None = None
+
+    @classmethod
+    def of(cls, label: str, look: style.Style, distribution: Distribution) -> _Curve:
+        low, first, median, third, high = distribution.ppf([0.001, 0.25, 0.5, 0.75, 0.999])
+        if third - first > 1e-3 * min(high - low, distribution.figures.spread):  # cut heavy tails
+            low, high = max(low, 3.5 * first - 2.5 * third), min(high, 5 * third - 4 * first)
+        body = np.array([low, first, median, third, high])
+        return cls(label, look, distribution.logpdf, body, distribution)
+
+
+def posterior(fit: Belief, *, parameter: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw a parameter's prior, the current data's likelihood, and the posterior.
+
+    Each curve is scaled to its own peak. In a model with several parameters, the posterior from
+    the current data alone stands in for the likelihood. The legend names a curve that does not
+    exist.
+
+    Args:
+        fit: A fit, or a power prior, which is drawn alone.
+        parameter: Which parameter. The default is the first.
+        ax: The axes to draw on. The default is a new figure.
+    """
+    require("fit", fit, Belief, "a fit or a power prior")
+    name = fit.model.parameter(parameter)
+    own = fit.parameters[name]
+    if isinstance(fit, Fit):
+        main = _Curve.of("Posterior", style.POSTERIOR, own)
+        entries = [_prior(fit, name), _likelihood(fit, name, own), main]
+    else:
+        entries = [_Curve.of("Prior", style.PRIOR, own)]
+    curves = [entry for entry in entries if isinstance(entry, _Curve)]
+    low, high = _window(curves, own)
+    # Full borrowing marks the narrowest spike that a mixture over the discounts can have.
+    pooled = at_one_discount(fit.problem, 1.0, name)
+    marks = [*(curve.body for curve in curves), pooled.figures[2:] if pooled else []]
+    seeds = np.concatenate([np.linspace(low, high, 49), *marks])
+
+    ax = canvas(ax)
+    for entry in entries:
+        if isinstance(entry, str):
+            note(ax, entry)
+            continue
+        x, y = _relative(entry, seeds, high - low)
+        ax.plot(x, y, label=entry.label, **entry.style)
+        if entry is entries[-1]:
+            ax.fill_between(x, np.minimum(y, 2), color=entry.style["color"], alpha=0.12, lw=0)
+    ax.set(xlim=(low - (high - low) / 100, high + (high - low) / 100), ylim=(0, 1.12))
+    return finish(ax, parameter_label(fit.model, name), "Relative height")
+
+
+def _prior(fit: Fit, name: str) -> _Curve | str:
+    prior, label = fit.prior, "Prior"
+    if fit.historical and not prior.discount.is_prior:
+        if any(discount.var() > 0 for discount in fit.discounts):
+            return "No prior: it depends on the data"
+        prior = prior.given([discount.mean() for discount in fit.discounts])
+        label = "Prior at the chosen discount"
+    try:
+        return _Curve.of(label, style.PRIOR, prior.parameters[name])
+    except ImproperError:
+        return "Prior: improper, not drawn"
+    except (ToleranceError, UndefinedError):
+        return "Prior: could not be computed"
+
+
+def _likelihood(fit: Fit, name: str, own: Distribution) -> _Curve | str:
+    model = fit.model
+    studies = [study for study in fit.current if model.size(study) != 0]
+    if not studies:
+        return "No current data"
+    if len(model.parameters) > 1:
+        if alone := at_one_discount(fit.problem, 0.0, name):
+            return _Curve.of("Current data, no borrowing", style.LIKELIHOOD, alone)
+        return "Current data alone: improper"
+
+    def log_likelihood(x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            logs = np.sum([model.log_likelihood(study, {name: x}) for study in studies], axis=0)
+        return np.where(np.isnan(logs), -np.inf, logs)
+
+    return _Curve("Likelihood", style.LIKELIHOOD, log_likelihood, _hill(log_likelihood, own))
+
+
+def _hill(log_likelihood: Callable[[Array], Array], near: Distribution) -> Array:
+    """Points across the likelihood's peak, found by closing in on it from far around `near`."""
+    median, spread = near.figures.median, near.figures.spread
+    steps = spread * np.geomspace(1e-3, 1e15, 109)
+    x = np.unique(np.r_[median - steps, median + steps].clip(*near.support()))
+    farthest = np.setdiff1d(x[[0, -1]], near.support())
+    for _ in range(6):
+        logs = log_likelihood(x)
+        kept = np.flatnonzero(logs >= logs.max() - _DROP)
+        if np.isin(x[kept], farthest).any():  # it levels off, so it has no width of its own
+            return np.array(near.figures[2:])
+        x = np.linspace(x[max(kept[0] - 1, 0)], x[min(kept[-1] + 1, len(x) - 1)], 65)
+    return np.asarray(x[::4])
+
+
+def _window(curves: list[_Curve], own: Distribution) -> tuple[float, float]:
+    """The range of every curve, but for a prior so wide that the others would be lost in it."""
+    bodies = [curve.body for curve in curves if curve.style is not style.PRIOR or len(curves) == 1]
+    width = np.ptp(np.concatenate(bodies))
+    points = np.concatenate([c.body for c in curves if np.ptp(c.body) <= 8 * width])
+    low, high = points.min(), points.max()
+    pad, support = 0.05 * (high - low or own.figures.spread), own.support()
+    return max(low - pad, support[0]), min(high + pad, support[1])
+
+
+def _relative(curve: _Curve, seeds: Array, width: float) -> tuple[Array, Array]:
+    """The curve over its peak. Beside a pole it runs on above 1."""
+    clear: Callable[[Array], Array] = functools.partial(np.ones_like, dtype=bool)
+    if curve.distribution:
+        clear = clear_of_poles(curve.distribution, width)
+
+    def heights(x: Array, logs: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(logs - log_peak(logs, clear(x))))
+
+    x, logs = trace(curve.log_height, seeds[np.isfinite(seeds)], heights)
+    y = heights(x, logs)
+    return x[y < 1e6], y[y < 1e6]

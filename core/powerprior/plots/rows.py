@@ -1,0 +1,148 @@
+"""Plots with a row for each estimate: its name, its interval, and columns of figures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from powerprior.distributions.base import Distribution
+from powerprior.errors import InputError
+from powerprior.plots.canvas import BLUE, INK, ORANGE, Style, canvas
+from powerprior.plots.labels import fitted, keep_literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.text import Annotation
+
+MOST_ROWS = 200
+
+
+@attrs.frozen
+class Interval:
+    """A mean and a 95% interval. What does not exist is NaN."""
+
+    mean: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+
+    @classmethod
+    def of(cls, distribution: Distribution | None) -> Interval:
+        if distribution is None:
+            return cls()
+        figures = distribution.figures
+        return cls(figures.mean, figures.lower, figures.upper)
+
+    @property
+    def width(self) -> float:
+        return self.upper - self.lower
+
+    def __str__(self) -> str:
+        if self.width == 0:
+            return f"{self.mean:.3g}"
+        mean, lower, upper = (_rounded(value, self.width) for value in attrs.astuple(self))
+        return f"{mean} ({lower}, {upper})"
+
+
+def _rounded(value: float, width: float) -> str:
+    """To two digits of the interval's width, and never to a zero that the value is not."""
+    if math.isnan(value):
+        return "undefined"
+    if 1e-5 < width < 1e6 and abs(value) < 1e15:
+        text = f"{value:.{max(0, 1 - math.floor(math.log10(width / 2)))}f}"
+        return text if float(text) else f"{value:.1g}"
+    leading = math.log10(abs(value) / width) if 0 < abs(value) / width < math.inf else 0
+    return f"{value:.{min(15, max(2, 3 + math.floor(leading)))}g}"
+
+
+def marker(shape: str, colour: str = BLUE, *, hollow: bool = False) -> Style:
+    face = "white" if hollow else colour
+    return {"marker": shape, "color": colour, "markerfacecolor": face, "markersize": 5.5}
+
+
+SQUARE, CIRCLE, DIAMOND = marker("s", INK), marker("o"), marker("D")
+HOLLOW = marker("o", ORANGE, hollow=True)
+
+
+def row_canvas(ax: Axes | None, names: Sequence[str], heading: str) -> Axes:
+    """Axes with these rows from the top down, at y = 0, 1, 2 and so on."""
+    ax = canvas(ax, len(names))
+    ax.set_yticks(range(len(names)), fitted(names), linespacing=0.95)
+    keep_literal(*ax.get_yticklabels())
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0, pad=6)
+    ax.spines["left"].set_visible(False)
+    _cell(ax, heading, -1, 0, -6)
+    return ax
+
+
+def check_rows(count: int) -> None:
+    if count > MOST_ROWS:
+        raise InputError(f"a plot has room for {MOST_ROWS} rows, and this one needs {count}")
+
+
+def limits(intervals: Sequence[Interval], marks: Sequence[float] = ()) -> tuple[float, float]:
+    """A range that holds the marks and the intervals, bar those far wider than most of them."""
+    finite = [each for each in intervals if math.isfinite(each.width)]
+    widest = 10 * max(np.median([each.width for each in finite]), finite[-1].width) if finite else 0
+    ends = [end for each in finite if each.width <= widest for end in (each.lower, each.upper)]
+    points = [point for point in (*ends, *marks) if math.isfinite(point)] or [0.0, 1.0]
+    return min(points), max(points)
+
+
+def set_range(ax: Axes, low: float, high: float) -> None:
+    """Show x from `low` to `high`, with a little room on the axis' own scale."""
+    transform = ax.xaxis.get_transform()
+    first, last = transform.transform(np.array([low, high]))
+    pad = 0.04 * (last - first or abs(last) or 1)
+    ax.set_xlim(*transform.inverted().transform(np.array([first - pad, last + pad])))
+
+
+def draw_intervals(
+    ax: Axes, rows: Sequence[tuple[float, Interval]], label: str, style: Style
+) -> None:
+    """Draw each interval at its height. An arrowhead shows where one runs past the axis."""
+    if not rows:
+        return
+    y, means, lower, upper = np.array([(y, *attrs.astuple(each)) for y, each in rows]).T
+    (left, right), colour = ax.get_xlim(), style["color"]
+    ax.hlines(y, lower.clip(left, right), upper.clip(left, right), color=colour, linewidth=1.3)
+    ax.plot(means, y, linestyle="none", label=label, zorder=3, **style)
+    for beyond, edge, shape in ((lower < left, left, "<"), (upper > right, right, ">")):
+        if beyond.any():
+            edges = np.full(beyond.sum(), edge)
+            ax.plot(edges, y[beyond], shape, color=colour, markersize=4, clip_on=False)
+
+
+def draw_columns(ax: Axes, columns: dict[str, list[str]]) -> None:
+    """Columns of text to the right of the axes, each under its heading."""
+    from matplotlib.textpath import text_to_path
+
+    offset = 10.0
+    for heading, texts in columns.items():
+        cells = [_cell(ax, text, y, 1, offset) for y, text in enumerate([heading, *texts], -1)]
+        longest = max((line for cell in cells for line in cell.get_text().split("\n")), key=len)
+        font = cells[0].get_fontproperties()
+        offset += 10 + text_to_path.get_text_width_height_descent(longest, font, False)[0]
+
+
+def _cell(ax: Axes, text: str, row: int, side: int, offset: float) -> Annotation:
+    """Text beside the left (0) or right (1) side of the axes. Row -1 holds the headings."""
+    heading = row < 0
+    cell = ax.annotate(
+        text,
+        (side, 1 if heading else row),
+        (offset, 3 * heading),
+        xycoords=("axes fraction", "axes fraction" if heading else "data"),
+        textcoords="offset points",
+        horizontalalignment="left" if side else "right",
+        verticalalignment="bottom" if heading else "center_baseline",
+        fontsize="small",
+        fontweight="bold" if heading else "normal",
+        annotation_clip=False,
+    )
+    keep_literal(cell)
+    return cell

@@ -1,0 +1,80 @@
+"""The forest plot."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import attrs
+
+from powerprior.borrowing import at_one_discount
+from powerprior.likelihood import Study, study_names
+from powerprior.plots import rows
+from powerprior.plots.canvas import BLUE, INK, PALE_GREY, finish, require
+from powerprior.plots.labels import parameter_label
+from powerprior.plots.rows import Interval
+from powerprior.power_prior import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def forest(fit: Fit, *, parameter: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw each study's estimate with its discount, and below them the fit's posterior.
+
+    A study's row is the posterior mean and 95% interval from the baseline prior and that study
+    alone, at full weight. A cross marks the observed value where that differs visibly.
+
+    Args:
+        fit: A fit, in at most 200 rows.
+        parameter: Which parameter. The default is the first.
+        ax: The axes to draw on. The default is a new figure.
+    """
+    require("fit", fit, Fit, "a fit")
+    name, past = fit.model.parameter(parameter), len(fit.historical)
+    studies = fit.historical + fit.current
+    rows.check_rows(len(studies) + 1)
+    alone = [_alone(fit, study, name) for study in studies]
+    observed = [_observed(fit, study, name) for study in studies]
+    overall = Interval.of(fit.parameters[name])
+    low, high = rows.limits([*alone, overall], observed)
+
+    current = [
+        study.study or "Current" + f" {place}" * (len(fit.current) > 1)
+        for place, study in enumerate(fit.current, 1)
+    ]
+    ax = rows.row_canvas(ax, [*study_names(fit.historical), *current, "Posterior"], "Study")
+    rows.set_range(ax, low, high)
+    ax.axhspan(len(studies) - 0.5, len(studies) + 0.6, color=PALE_GREY, linewidth=0, zorder=0)
+    if math.isfinite(overall.mean):
+        ax.axvline(overall.mean, color=BLUE, linewidth=0.7, linestyle=":", zorder=1)
+    placed = list(enumerate(alone))
+    rows.draw_intervals(ax, placed[:past], "Historical study alone", rows.HOLLOW)
+    rows.draw_intervals(ax, placed[past:], "Current study alone", rows.SQUARE)
+    rows.draw_intervals(ax, [(len(studies), overall)], "Posterior", rows.DIAMOND)
+    if apart := [
+        (value, y)
+        for y, value in enumerate(observed)
+        if math.isfinite(value) and not abs(value - alone[y].mean) < 0.02 * (high - low)
+    ]:
+        ax.plot(*zip(*apart, strict=True), "x", color=INK, markersize=4, label="Observed")
+
+    estimates = ["no interval alone" if math.isnan(e.lower) else str(e) for e in [*alone, overall]]
+    columns = {"Mean (95% interval)": estimates}
+    if past:
+        columns["Discount"] = [str(Interval.of(discount)) for discount in fit.discounts]
+    rows.draw_columns(ax, columns)
+    return finish(ax, parameter_label(fit.model, name), columns=2)
+
+
+def _alone(fit: Fit, study: Study, name: str) -> Interval:
+    if fit.model.size(study) == 0:
+        return Interval()
+    problem = attrs.evolve(fit.problem, historical=(), current=(study,))
+    return Interval.of(at_one_discount(problem, 0.0, name))
+
+
+def _observed(fit: Fit, study: Study, name: str) -> float:
+    has_one = name == fit.model.parameters[0] and fit.model.size(study) != 0
+    value = fit.model.observed(study) if has_one else None
+    return math.nan if value is None else value

@@ -1,0 +1,167 @@
+"""The estimate against a fixed discount."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from powerprior.arrays import Array
+from powerprior.belief import Belief
+from powerprior.contrasts import Arm
+from powerprior.errors import ImproperError
+from powerprior.plots import canvas as style
+from powerprior.plots.canvas import SMALL, canvas, finish, note, ratio_scale
+from powerprior.plots.curves import trace
+from powerprior.plots.labels import parameter_label
+from powerprior.success import Criterion, Success
+from powerprior.tipping import TippingPoints, _posterior, tipping_point
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Quantiles = Callable[[float], Array]
+_DASHES = "-", (0, (4, 1.5)), (0, (1, 1))
+
+
+def tipping(
+    rule: Success,
+    *,
+    treatment: Arm | None = None,
+    control: Arm | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the posterior against a fixed discount, and mark where the verdict flips.
+
+    The interval is the one that the rule implies, 90% for a probability of 0.95, so its bound
+    crosses the margin exactly at a tipping point. The quantity is that of the first criterion.
+
+    Args:
+        rule: The success rule.
+        treatment: The treatment arm, as in `tipping_point`.
+        control: The control arm.
+        ax: The axes to draw on. The default is a new figure.
+    """
+    rule = Success.read(rule)
+    flips = tipping_point(rule, treatment=treatment, control=control)
+    first = rule.criteria[0]
+    drawn = [each for each in rule.criteria if each.subject == first.subject]
+    tail = min(first.probability, 1 - first.probability)
+    levels = np.array([tail, 0.5, 1 - tail, *map(_deciding_level, drawn)])
+
+    @functools.cache
+    def quantiles(discount: float) -> Array:
+        try:
+            arms = (_posterior(arm, discount, first.parameter) for arm in (treatment, control))
+            quantity = first.quantity(treatment=next(arms), control=next(arms))
+        except ImproperError:
+            return np.full(len(levels), np.nan)
+        distinct, places = np.unique(levels.round(15), return_inverse=True)
+        return np.asarray(quantity.ppf(distinct)[places])
+
+    ax = canvas(ax)
+    smallest = _smallest(quantiles, flips)
+    x_scale = style.stretch_small_discounts(ax, smallest) if smallest < SMALL else ""
+    ax.set_xlim(0, 1)
+    y_scale = _set_heights(ax, quantiles, min(smallest, 0.05), drawn)
+    x, (lower, median, upper, *bounds) = _traced(ax, quantiles, flips)
+
+    ax.plot(x, median, color=style.INK, linewidth=1.2, label="Posterior median")
+    if tail < 0.5:
+        band = f"{100 * (1 - 2 * tail):.10g}% interval"
+        ax.fill_between(x, lower, upper, color=style.PALE_BLUE, linewidth=0, label=band, zorder=1)
+    for place, (each, bound) in enumerate(zip(drawn, bounds, strict=True)):
+        label = f"{100 * _deciding_level(each):.10g}% quantile: must be {each.side} "
+        look = style.POSTERIOR | {"linestyle": _DASHES[place % len(_DASHES)], "linewidth": 2.4}
+        ax.plot(x, bound, label=f"{label}{each.margin:.12g}", **look)
+    for margin in dict.fromkeys(each.margin for each in drawn):
+        ax.axhline(margin, label=f"Margin {margin:.12g}", **style.MARGIN)
+    _mark_verdicts(ax, flips)
+    for flip in flips:
+        for each, bound in zip(drawn, quantiles(flip)[3:], strict=True):
+            if abs(bound - each.margin) < 1e-4 * np.ptp(ax.get_ylim()):
+                ax.plot(flip, each.margin, "o", color=style.ORANGE, mec="white", ms=9, zorder=5)
+    for each in rule.criteria:
+        if each not in drawn:
+            note(ax, f"Also needed: {each}")
+    subject = first.subject
+    if first.scale is None:
+        arm = treatment or control
+        assert isinstance(arm, Belief)
+        subject = parameter_label(arm.model, arm.model.parameter(first.parameter))
+    return finish(ax, f"Fixed discount{x_scale}", subject + y_scale, 2 + (len(rule.criteria) == 1))
+
+
+def _deciding_level(criterion: Criterion) -> float:
+    """The criterion is met when the quantile at this level is on its side of the margin."""
+    return 1 - criterion.probability if criterion.side == "above" else criterion.probability
+
+
+def _smallest(quantiles: Quantiles, flips: Sequence[float]) -> float:
+    """The least discount that the axis must resolve: a flip, or where the curve starts to move."""
+
+    def moved(discount: float) -> float:
+        with np.errstate(invalid="ignore"):
+            return float(np.abs(quantiles(discount) - quantiles(0.0)).max())
+
+    smallest, whole = 1.0, max(moved(1.0), moved(SMALL))
+    if moved(SMALL) > 0.6 * whole:
+        while smallest > 1e-30 and moved(smallest) > 0.05 * whole:
+            smallest /= 10
+    return min([smallest, *(flip / 10 for flip in flips if 0 < flip < SMALL)])
+
+
+def _set_heights(ax: Axes, quantiles: Quantiles, smallest: float, drawn: list[Criterion]) -> str:
+    """Fit the y axis to the curves. Towards an improper fit at 0 they may leave it."""
+    discounts = [0.0, *np.geomspace(smallest, 1, 5)]
+    values = np.r_[np.ravel([quantiles(a) for a in discounts]), [each.margin for each in drawn]]
+    is_ratio = drawn[0].scale is not None and drawn[0].scale.is_ratio
+    values = values[np.isfinite(values) & ((values > 0) | (not is_ratio))]
+    ends = np.array([values.min(), values.max()])
+    scale = ratio_scale(ax.set_yscale, ax.yaxis, *ends) if is_ratio else ""
+    transform = ax.yaxis.get_transform()
+    low, high = transform.transform(ends)
+    pad = 0.08 * (high - low)
+    ax.set_ylim(*transform.inverted().transform(np.array([low - pad, high + pad])))
+    return scale
+
+
+def _traced(ax: Axes, quantiles: Quantiles, flips: Sequence[float]) -> tuple[Array, Array]:
+    across, up = ax.xaxis.get_transform(), ax.yaxis.get_transform()
+    (start, end), (bottom, top) = across.transform(np.array([0, 1.0])), up.transform(ax.get_ylim())
+
+    def discounts(places: Array) -> Array:
+        return np.asarray(across.inverted().transform(places).clip(0, 1))
+
+    def heights(_: Array, values: Array) -> Array:
+        fractions = (up.transform(values.ravel()).reshape(values.shape) - bottom) / (top - bottom)
+        return np.asarray(fractions)
+
+    near_start = start + (end - start) * np.array([0.002, 0.02])
+    seeds = np.r_[np.linspace(start, end, 11), near_start, across.transform(np.array(flips))]
+    x, values = trace(lambda t: np.transpose([quantiles(a) for a in discounts(t)]), seeds, heights)
+    return discounts(x), values
+
+
+def _mark_verdicts(ax: Axes, flips: TippingPoints) -> None:
+    """A line at each flip, and above the axes a strip that says where the rule is met."""
+    edges, across = [0.0, *flips, 1.0], ax.xaxis.get_transform()
+    places = across.transform(np.array(edges))
+    places = (places - places[0]) / (places[-1] - places[0])
+    for index, (left, right) in enumerate(itertools.pairwise(places)):
+        met = (edges[index], edges[index + 1]) in flips.met
+        face, ink = (style.BLUE, "white") if met else ("#dedede", style.INK)
+        ax.axvspan(*edges[index : index + 2], 1.0, 1.07, color=face, linewidth=0, clip_on=False)
+        words = ("Rule met", "met") if met else ("Rule not met", "not met")
+        if right - left > 0.09:
+            where = {"transform": ax.transAxes, "ha": "center", "va": "center_baseline"}
+            text = words[bool(right - left < 0.17)]
+            ax.text((left + right) / 2, 1.035, text, color=ink, fontsize="small", **where)
+    for flip in flips:
+        ax.axvline(flip, color=style.ORANGE, linewidth=1.3, linestyle=(0, (3, 2)))
+    if flips:
+        values = ", ".join(f"{flip:.3g}" for flip in flips)
+        ax.lines[-1].set_label(f"Tipping point{'s' * (len(flips) > 1)} {values}")

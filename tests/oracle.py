@@ -178,7 +178,7 @@ def fixed_miss(fit, name, baseline, historical, current):
 
 
 def tensor_means(log_marginal, priors, size=48):
-    """The log evidence and mean discounts by brute force: Gauss-Legendre on each prior's quantiles."""
+    """The log evidence and mean discounts, by Gauss-Legendre on each prior's quantiles."""
     points, weights = np.polynomial.legendre.leggauss(size)
     # A smooth step flattens the ends, where the quantile function is singular.
     step = stats.beta(4, 4)

@@ -1,4 +1,4 @@
-"""Studies for every built-in model, from a size and a shift in standard deviations of one patient."""
+"""Studies for every built-in model, from a size and a shift in SDs of one patient."""
 
 import numpy as np
 from scipy import special

@@ -46,9 +46,10 @@ def batched(model: Model, hyper: Hyper, size: int) -> Hyper:
     fields = []
     for value, single in zip(hyper, model.initial(), strict=True):
         shape = (size, *getattr(single, "shape", ()))
-        fields.append(
-            value if getattr(value, "shape", ()) == shape else np.broadcast_to(value, shape)
-        )
+        if getattr(value, "shape", ()) != shape:
+            # A view spares a large copy, but is slower to make than a small one.
+            value = np.full(shape, value) if size < 1000 else np.broadcast_to(value, shape)
+        fields.append(value)
     return type(hyper)(*fields)
 
 

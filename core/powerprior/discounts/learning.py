@@ -50,7 +50,7 @@ class Learning:
 
     @functools.cached_property
     def _is_one_each(self) -> bool:
-        return self.sources.tolist() == list(range(len(self.sources)))
+        return list(self.sources) == list(range(len(self.sources)))
 
     def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
         return tuple(

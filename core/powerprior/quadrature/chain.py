@@ -25,6 +25,7 @@ from powerprior.quadrature.marginal import LogTilt
 LogFuture = Callable[[Array, Array], Array]
 
 _BLOCK = 30_000  # values worked on at once, to stay in the processor's cache
+_TRACE, _TINY = 1e-9, 1e-250
 
 
 class Resolution(NamedTuple):
@@ -115,11 +116,15 @@ def run(plane: Plane, rules: list[Rule], sizes: Resolution) -> tuple[Integral, l
         masses = np.exp(terms - log_norms[:, None, :]) * states.weights[:, None, :]
         masses = masses.reshape(places.shape)
         if step is not steps[-1]:
-            states = _compressed(totals, places, masses, sizes.state_totals, sizes.state_places)
+            states = _compressed(
+                totals, places, masses, states, (sizes.state_totals, sizes.state_places)
+            )
         elif not keeps_last_step(plane):
             # No later study smooths what is computed from these states, so they need more nodes.
             shape = sizes.state_totals * 4 // 3, sizes.state_places * 2
-            totals, places, masses = attrs.astuple(_compressed(totals, places, masses, *shape))
+            totals, places, masses = attrs.astuple(
+                _compressed(totals, places, masses, states, shape)
+            )
     totals, places = np.broadcast_arrays(totals[:, None], places)
     kept = np.abs(masses) > 1e-25
     nodes = plane.nodes(totals[kept], places[kept])
@@ -142,13 +147,19 @@ def _backward(plane: Plane, order: Array, rules: list[Rule], sizes: Resolution) 
     return steps[::-1]
 
 
-def _compressed(totals: Array, places: Array, masses: Array, rows: int, columns: int) -> _States:
+def _compressed(
+    totals: Array, places: Array, masses: Array, before: _States, shape: tuple[int, int]
+) -> _States:
     """A grid of Gauss nodes on each axis, weighted to keep every mixed moment that it can."""
-    new_places, by_place = lagrange_rule(places, masses, columns)
-    # The net mass of a row places the nodes; the trace of its gross mass keeps it in their span.
-    guide = np.abs(by_place.sum(axis=1)) + 1e-9 * np.abs(by_place).sum(axis=1) + 1e-300
-    roots, by_total = lagrange_rule(totals[:, None] ** (1 / ROOT), guide[:, None], rows)
-    return _States(roots**ROOT, new_places, (by_total.T / guide) @ by_place)
+    # Net mass places the nodes: weights that cancel would spread them wider at every study.
+    # A trace of the gross mass keeps every point within reach of the nodes.
+    net_share = np.abs(before.weights.sum(axis=0)) / (np.abs(before.weights).sum(axis=0) + _TINY)
+    guide = np.abs(masses) * (net_share + _TRACE) + _TINY
+    new_places, by_place = lagrange_rule(places, masses, guide, shape[1])
+    guide = np.abs(by_place.sum(axis=1)) + _TRACE * np.abs(by_place).sum(axis=1) + _TINY
+    ones = np.ones((len(totals), 1))
+    roots, by_total = lagrange_rule(totals[:, None] ** (1 / ROOT), ones, guide[:, None], shape[0])
+    return _States(roots**ROOT, new_places, by_total.T @ by_place)
 
 
 def _on_rows(log_value: Callable[[Array, Array], Array], totals: Array, places: Array) -> Array:

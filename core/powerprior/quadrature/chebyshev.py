@@ -25,11 +25,13 @@ def _rule(size: int) -> tuple[Array, Array]:
 
 
 def _basis(shares: Array, size: int) -> Array:
-    # Powers of a unit complex number give every cosine at a fifth of the cost of np.cos.
-    x = np.minimum(2 * shares ** (1 / ROOT) - 1, 1)
-    powers = np.ones((len(x), size), complex)
-    powers[:, 1:] = (x + 1j * np.sqrt((1 - x) * (1 + x)))[:, None]
-    return np.ascontiguousarray(powers.cumprod(axis=1).real)
+    """The polynomials at each share, one to a row. Doubling costs a tenth of np.cos."""
+    rows, known = np.ones((2 * size, len(shares))), 1
+    rows[1] = np.minimum(2 * shares ** (1 / ROOT) - 1, 1)
+    while known < size - 1:
+        rows[known + 1 : 2 * known + 1] = 2 * rows[known] * rows[1 : known + 1] - rows[:known][::-1]
+        known *= 2
+    return rows[:size]
 
 
 def cheaper(log_tilt: LogTilt, tolerance: float) -> LogTilt:
@@ -40,7 +42,7 @@ def cheaper(log_tilt: LogTilt, tolerance: float) -> LogTilt:
 
 
 def _curve(series: Array, a: Array, complement: Array) -> Array:
-    return np.asarray(_basis(a, len(series)) @ series)
+    return np.asarray(series @ _basis(a, len(series)))
 
 
 @attrs.frozen(eq=False)
@@ -68,7 +70,7 @@ class Surface:
 
     def __call__(self, totals: Array, places: Array) -> Array:
         """At totals with shape (n,) and places with shape (n, m)."""
-        rows = (_basis(totals / self.most, len(self.series)) @ self.series).T
+        rows = self.series.T @ _basis(totals / self.most, len(self.series))
         twice = ((places.T - self.low) * (4 / ((self.high - self.low) or 1)) - 2).copy()
         # Clenshaw's recurrence, in place: this loop is most of the rule's time.
         last, before, scratch = np.zeros((3, *twice.shape))

@@ -18,15 +18,13 @@ ROOT = 4
 Rule = tuple[Array, Array]
 
 
-def lagrange_rule(points: Array, masses: Array, size: int) -> tuple[Array, Array]:
-    """At most `size` Gauss nodes for the absolute `masses` at `points`, and weights for each row.
+def lagrange_rule(points: Array, masses: Array, guide: Array, size: int) -> tuple[Array, Array]:
+    """At most `size` Gauss nodes for the positive `guide` at `points`, and weights for `masses`.
 
-    Both arguments have shape (rows, m). A row's weights have the first `size` moments of that row,
-    and for positive masses their sum over the rows has the first 2 * size moments of the whole.
+    All have shape (rows, m). Each row gets weights with the first `size` moments of its masses.
     """
-    total = np.abs(masses).sum()
-    vector = np.sqrt(np.abs(masses) / total)
-    signed = np.copysign(vector, masses) * total
+    vector = np.sqrt(guide / guide.sum())
+    signed = masses / vector
     mean = np.vdot(vector, vector * points)
     centred, before, length = points - mean, 0.0, 0.0
     jacobi, moments = np.zeros((size, size)), np.empty((size, len(points)))
@@ -47,7 +45,7 @@ def lagrange_rule(points: Array, masses: Array, size: int) -> tuple[Array, Array
 
 def gauss_rule(points: Array, weights: Array, size: int) -> tuple[Array, Array]:
     """Nodes and weights that have the first 2 * size moments of a positive measure."""
-    nodes, by_row = lagrange_rule(points[None], weights[None], size)
+    nodes, by_row = lagrange_rule(points[None], weights[None], weights[None], size)
     return nodes, by_row[0]
 
 

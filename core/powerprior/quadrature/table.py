@@ -56,14 +56,18 @@ class _Search:
     spent: float = 0.0
 
     def pairs(self) -> Iterator[tuple[Integral, Integral]]:
-        # A long history spans more scales of total weight.
-        stretch = max(1, len(self.plane.weights) / 20) ** 0.35
-        sizes = _FIRST._replace(table_totals=round(_FIRST.table_totals * stretch))
+        # A long history spans more total weight and more means.
+        stretch = max(1, len(self.plane.weights) / 8)
+        sizes = _FIRST._replace(
+            table_totals=round(_FIRST.table_totals * stretch**0.27),
+            table_places=round(_FIRST.table_places * stretch**0.15),
+        )
         estimate = self._run(sizes, None)
-        for _ in range(2):
-            sizes = _scaled(sizes, _CHECK_RATIO)
+        for _ in range(3):
+            coarser, sizes = sizes, _scaled(sizes, _CHECK_RATIO)
             estimate, check = self._run(sizes, estimate), estimate
             yield estimate, check
+        sizes = coarser
         while self._can_afford(finer := _scaled(sizes, 1.1)):
             sizes = self._climb(finer, estimate)
             # The axes interact, so only a check that is coarser on all of them gives the error.

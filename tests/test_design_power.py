@@ -1,6 +1,8 @@
 """Power and the decision boundary, against references, brute force and simulated fits."""
 
+import importlib
 import itertools
+from pathlib import Path
 
 import attrs
 import numpy as np
@@ -221,6 +223,17 @@ def test_agrees_with_trials_that_call_fit(name, rule):
     power = design_of(prior, 20, 20, success).power(control=control, treatment=treatment)
     assert 0.3 < power < 0.8
     assert stats.binomtest(met, trials, power).pvalue > 1e-3
+
+
+def test_an_outside_model_gets_exact_designs(monkeypatch):
+    examples = Path(__file__).parent.parent / "docs" / "examples"
+    monkeypatch.syspath_prepend(examples / "powerprior-negative-binomial")
+    model = importlib.import_module("powerprior_negative_binomial").NegativeBinomial()
+    rule = pp.Success(below=2, probability=0.9)
+    design = pp.Design(control=pp.PowerPrior(model), n_control=30, success=rule)
+    events = np.arange(200)
+    met = stats.betaprime.cdf(2, 0.5 + events, 30) > 0.9
+    assert design.power(control=1.5) == pytest.approx(stats.nbinom.pmf(events, 30, 0.4) @ met)
 
 
 def test_a_large_trial_matches_the_sum_over_one_boundary():

@@ -137,6 +137,7 @@ def test_designs_and_results_pickle():
         ({"method": "simulate"}, "Did you mean 'simulation'"),
         ({"method": "integration"}, "takes enumeration"),
         ({"simulations": 1}, "at least 2"),
+        ({"control": pp.PowerPrior("poisson")}, "not the same quantity"),
         ({"control": pp.PowerPrior("normal")}, "needs sigma"),
     ],
 )

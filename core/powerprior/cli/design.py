@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import contextlib
 import signal
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from pathlib import Path
 
 from powerprior.cli.options import add_json_option, add_plan_options, read_plan
 from powerprior.design.planned import planned_design
-from powerprior.errors import InputError
+from powerprior.errors import InputError, PowerPriorError
 from powerprior.output import to_json
 
 _MOST_WORKERS = 256
@@ -26,8 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     plan = read_plan(arguments)
-    with _pool(arguments.workers) as executor:
-        study = planned_design(plan, executor=executor)
+    try:
+        with _pool(arguments.workers) as executor:
+            study = planned_design(plan, executor=executor)
+    except BrokenExecutor:
+        raise PowerPriorError("a worker process died; try fewer --workers") from None
     print(to_json("design", study.to_dict()) if arguments.json else study)
     if arguments.csv:
         if study.characteristics is None:
@@ -40,6 +43,6 @@ def _pool(workers: int) -> contextlib.AbstractContextManager[Executor | None]:
         raise InputError(f"--workers must be from 1 to {_MOST_WORKERS}, got {workers}")
     if workers == 1:
         return contextlib.nullcontext()
-    # Ctrl-C reaches the workers too. They end at once, and without a traceback.
-    quietly = signal.SIGINT, signal.SIG_DFL
-    return ProcessPoolExecutor(workers, initializer=signal.signal, initargs=quietly)
+    # Ctrl-C reaches the workers too. They finish the task in hand, and the rest are cancelled.
+    ignored = signal.SIGINT, signal.SIG_IGN
+    return ProcessPoolExecutor(workers, initializer=signal.signal, initargs=ignored)

@@ -43,8 +43,8 @@ class Arm:
         self.name, self.size, self.seen = name, size, seen
         #: None for an arm that has nothing more to observe. Its one outcome is called 0.
         self.planned = _planned(prior.model, f"n_{name}", size)
-        studies = (*prior.historical, *seen, *filter(None, [self.planned]))
-        self.model: Model = prior.model.for_studies(studies)
+        studies = (*prior.historical, *seen) or tuple(filter(None, [self.planned]))
+        self.model: Model = prior.model.for_studies(studies) if studies else prior.model
         self.prior = prior if self.model == prior.model else prior.replace(model=self.model)
         self.fit = functools.lru_cache(256)(self._fit)
         self._block = functools.lru_cache(32)(self._posteriors)
@@ -88,8 +88,14 @@ class Arm:
     def support(self, parameter: str) -> tuple[float, float]:
         """The values that a parameter can take."""
         with np.errstate(all="ignore"):
-            hyper = hypers.batched(self.model, self.model.initial(), 1)
-            return self.model.marginal(hyper, parameter).support()
+            return self.model.marginal(self._some_posterior, parameter).support()
+
+    @functools.cached_property
+    def _some_posterior(self) -> hypers.Hyper:
+        # An improper baseline need not know its own range, so give it data.
+        model, studies = self.model, (*self.prior.historical, *self.seen)
+        studies += self._studies(1) if self.is_exact else tuple(filter(None, [self.planned]))
+        return hypers.batched(model, hypers.updated(model, model.initial(), studies), 1)
 
     @functools.cached_property
     def axis(self) -> Axis:

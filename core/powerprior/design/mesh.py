@@ -16,6 +16,7 @@ from powerprior.arrays import Array, Values
 _SIZE = 24
 _MOST_ROUNDS = 40
 _MOST_PANELS = 1000
+_PIECE, _PIECE_COLUMNS = 2**18, 32  # multiplications, and columns of the result
 _ORDERS = np.arange(_SIZE + 1)
 
 
@@ -128,20 +129,20 @@ class Mesh:
         return mesh, values
 
     def series(self, values: Array) -> Array:
-        return _times(values, self.rule.to_series)
+        return times(values, self.rule.to_series)
 
     def errors(self, values: Array) -> Array:
         """How far each panel's polynomial may be from its function."""
-        last = np.abs(_times(values, self.rule.to_series[:, -2:]))
+        last = np.abs(times(values, self.rule.to_series[:, -2:]))
         return np.asarray(last[..., 0] + last[..., 1])
 
     def integrals(self, values: Array) -> Array:
         """Each panel's integral."""
-        return np.asarray(_times(values, self.rule.weights[:, None])[..., 0] * self.halves)
+        return np.asarray(times(values, self.rule.weights[:, None])[..., 0] * self.halves)
 
     def running_integral(self, values: Array) -> Array:
         """The series of the integral from the first edge."""
-        series, totals = _times(values, self.rule.to_integral), self.integrals(values)
+        series, totals = times(values, self.rule.to_integral), self.integrals(values)
         series *= self.halves[:, None]
         series[..., 0] += totals.cumsum(axis=-1) - totals
         return series
@@ -154,7 +155,7 @@ class Mesh:
         stops = panels.searchsorted(np.arange(len(self.edges))).tolist()
         for panel in np.unique(panels).tolist():
             part = slice(stops[panel], stops[panel + 1])
-            values[:, part] = series[:, panel] @ basis[:, part]
+            values[:, part] = times(series[:, panel], basis[:, part])
         return values
 
     def evaluate_each(self, series: Array, rows: Array, points: Array) -> Array:
@@ -166,7 +167,7 @@ class Mesh:
         """The panels on which a function within `errors` of the series could be 0."""
         sizes = np.abs(series)
         near = 2 * sizes[..., 0] <= sizes.sum(axis=-1) + errors
-        dense, slack = series[near] @ _DENSE, sizes[near] @ _OVERSHOOT + errors[near]
+        dense, slack = times(series[near], _DENSE), sizes[near] @ _OVERSHOOT + errors[near]
         near[near] = (dense.min(axis=-1) <= slack) & (dense.max(axis=-1) >= -slack)
         return np.asarray(near)
 
@@ -221,7 +222,17 @@ def panelled(values: Array) -> Array:
     return values.reshape(*values.shape[:-1], -1, _SIZE)
 
 
-def _times(values: Array, matrix: Array) -> Array:
-    # One product of two matrices is far faster than a stack of small ones.
-    product: Array = values.reshape(-1, len(matrix)) @ matrix
-    return product.reshape(*values.shape[:-1], matrix.shape[1])
+def times(values: Array, matrix: Array) -> Array:
+    """`values @ matrix`, in pieces so small that BLAS keeps each on one thread.
+
+    Its threads gain nothing at these sizes, and beside other workers they cost a factor of five.
+    """
+    (inner, columns), flat = matrix.shape, values.reshape(-1, len(matrix))
+    width = min(columns, _PIECE_COLUMNS)
+    height = max(1, _PIECE // (inner * width))
+    product = np.empty((len(flat), columns))
+    for row in range(0, len(flat), height):
+        for column in range(0, columns, width):
+            down, across = slice(row, row + height), slice(column, column + width)
+            np.matmul(flat[down], matrix[:, across], out=product[down, across])
+    return product.reshape(*values.shape[:-1], columns)

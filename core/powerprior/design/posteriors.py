@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from powerprior.arrays import Array
-from powerprior.design.mesh import GAUSS, Axis, Mesh
+from powerprior.design.mesh import GAUSS, Axis, Mesh, times
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
 from powerprior.scales import Scale
@@ -137,8 +137,8 @@ def chance_below(
     weights = (values[:rows] * mesh.weights).reshape(rows, -1)
     outermost = moved(np.array([axis.low, *control._edges[[0, -1]], axis.high]), shift)
     at_ends = treatment.cdf(outermost)
-    chances = weights @ values[rows:].reshape(len(treatment.ends), -1).T
-    chances += control.ends @ at_ends[:, 1:3].T
+    chances = times(weights, values[rows:].reshape(len(treatment.ends), -1).T)
+    chances += times(control.ends, at_ends[:, 1:3].T)
 
     # Where either arm lies beyond its mesh, only the total there is known.
     beyond = treatment.beyond(moved(axis.value(mesh.nodes.ravel()), shift))
@@ -148,7 +148,7 @@ def chance_below(
     spans = at_ends[:, 1::2] - at_ends[:, ::2]
     by_row = np.hstack([mesh.integrals(values[:rows]), control.ends, exposed])
     by_column = np.hstack([mesh.errors(values[rows:]) / 8, np.abs(spans), treatment.ends])
-    return chances, by_row @ by_column.T + control.errors[:, None] + treatment.errors
+    return chances, times(by_row, by_column.T) + control.errors[:, None] + treatment.errors
 
 
 def normalized(mesh: Mesh, logs: Array, ends: Array) -> tuple[Array, Array]:

@@ -51,9 +51,10 @@ def sample_size(
         raise InputError("a sample size search needs an arm whose size is above 0")
     whole = all(size.is_integer() for size in (*given.values(), step))
     ratios = {name: Fraction(str(size)) / Fraction(str(smaller)) for name, size in given.items()}
-    most = (largest or max(_DEFAULT_LARGEST / max(ratios.values()), 10 * smaller)) / step
+    limit = largest or max(_DEFAULT_LARGEST / float(max(ratios.values())), 10 * smaller)
+    most = int(min(limit / step + 1e-9, fields.LARGEST_COUNT))
     if most < 1:
-        raise InputError(f"step must be at most the largest size, {most * step:g}, got {step:g}")
+        raise InputError(f"step must be at most the largest size, {limit:g}, got {step:g}")
     tried: dict[int, Array] = {}
     # Most sizes are plainly above or below the target without their rarest outcomes.
     screened = [attrs.evolve(truth, tail=_SCREENING_TAIL) for truth in truths]
@@ -66,15 +67,17 @@ def sample_size(
     @functools.cache
     def power(steps: int, exactly: bool) -> Array:
         advance()
-        try:
-            sized = design.replace(**sizes(steps))
-            tried[steps] = probabilities(sized, truths if exactly else screened, executor)[:, 0]
-        except ImproperError:
-            tried[steps] = np.zeros(3)  # too small a trial to analyse
+        sized = design.replace(**sizes(steps))
+        tried[steps] = probabilities(sized, truths if exactly else screened, executor)[:, 0]
         return tried[steps]
 
     def surplus(steps: int, grains: int = 0) -> float:
-        value, error, grain = power(steps, simulated)
+        try:
+            value, error, grain = power(steps, simulated)
+        except ImproperError:
+            if steps == most:
+                raise
+            return -1.0  # too small a trial to analyse
         if abs(value - target) <= error:
             value, error, grain = power(steps, True)
         return float(value + grains * grain - target)
@@ -84,7 +87,7 @@ def sample_size(
         return design.replace(**sizes(steps)), Probability(value, error, design.method)
 
     with progress("sizes") as advance:
-        first, stable = _crossings(surplus, int(most + 1e-9), to_the_end=largest is not None)
+        first, stable = _crossings(surplus, most, to_the_end=largest is not None)
         if first is None:
             best = max(tried, key=surplus)
             raise UndefinedError(

@@ -171,7 +171,7 @@ def check_limits(sides: Sequence[Side]) -> None:
     for side in sides:
         name, ends = side.arm.name, _places(side)
         if not np.isfinite(ends).all():
-            raise TooManyOutcomesError(f"a true value leaves the {name} arm's outcome no range")
+            raise TooManyOutcomesError(f"a true value makes the {name} arm's outcome unbounded")
         widths = np.ptp(ends, axis=1)
         if side.arm.discrete:
             pairs *= widths + 1

@@ -52,10 +52,12 @@ def characteristics(
     ]
     hidden = [name for name in rows[0] if name.endswith("_se") or "[" in name]
     hidden = [name for name in hidden if name != "power_se"] + ["method", "numerical_error"]
+    if any(None in row.values() for row in rows):
+        notes.append("A figure that is not shown is undefined, or beyond floating-point numbers.")
     title = f"Operating characteristics, by {design.method}"
     if design.method != "simulation":
         worst = max(block["numerical_error"].max() for block in blocks.values())
-        notes.insert(0, f"Power is right to {worst:.0e}, outcomes left out included.")
+        notes.insert(0, f"Power is within {worst:.1e}, counting the outcomes left out.")
     return ResultTable.of("design", rows, title=title, notes=notes, hidden=hidden)
 
 

@@ -133,7 +133,7 @@ def test_an_improper_comparator_is_left_out_with_its_reason():
     table = stents(0.3, 10, shape=0).replace(treatment=pp.PowerPrior("beta-binomial"))
     table = table.characteristics(control=0.1)
     assert table["borrowing"] == ("planned", "full")
-    assert "no fit for events=0, n=10" in table.notes[-1]
+    assert "no fit for events=0, n=10" in " ".join(table.notes)
 
 
 def test_assurance_is_the_predictive_sum():

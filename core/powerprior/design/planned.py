@@ -50,7 +50,9 @@ def _subsection(cls: type[_Truths]) -> Any:
 
 
 @attrs.frozen(kw_only=True)
-class _Section(_Truths):
+class Section(_Truths):
+    """The keys of `[design]`."""
+
     n_control: Any = None
     n_treatment: Any = None
     effect: Any = None
@@ -87,30 +89,19 @@ class DesignStudy(Printable):
         return "\n\n".join(f"{labels.get(k, '')}{part}" for k, part in parts if part is not None)
 
 
-def planned_design(
-    plan: Plan, trial: Trial | None = None, executor: Executor | None = None
-) -> DesignStudy:
-    """Build the plan's design on the history in its table, or in `trial`, and answer the plan."""
-    if not plan.design:
-        raise InputError("a design needs a plan with a [design] section, which gives the sizes")
+def build_design(plan: Plan, trial: Trial | None = None) -> Design:
+    """The plan's design, on the history in its table or in `trial`. Nothing is computed yet."""
+    section, model = _section(plan), plan.built_model()
     if plan.success is None:
         raise InputError("a design needs a success rule: give the plan a [success] section")
-    section, model = fields.build(_Section, plan.design, "[design] key"), plan.built_model()
-    trial = trial or (plan.trial() if plan.data else None)
-    sized = [name for name in ARMS if f"n_{name}" in plan.design]
-    for name in set(ARMS) - set(sized):
-        if trial and trial.studies(model, "historical", name):
+    trial, priors = _trial(plan, trial), {}
+    for name in ARMS:
+        history = trial.studies(model, "historical", name) if trial else ()
+        if f"n_{name}" in plan.design:
+            priors[name] = PowerPrior(model, historical=history, **plan.options)
+        elif history:
             raise InputError(f"the table has a history for the {name} arm, so give n_{name}")
-    if section.interim and not trial:
-        raise InputError("interim = true needs a table, whose current rows are the interim data")
-
-    def studies(source: str, arm: str) -> Any:
-        return trial.studies(model, source, arm) if trial else ()
-
-    priors = {
-        a: PowerPrior(model, historical=studies("historical", a), **plan.options) for a in sized
-    }
-    design = Design(
+    return Design(
         control=priors.get("control"),
         treatment=priors.get("treatment"),
         n_control=section.n_control,
@@ -121,12 +112,31 @@ def planned_design(
         seed=plan.seed or 0,
     )
 
+
+def _section(plan: Plan) -> Section:
+    if not plan.design:
+        raise InputError("a design needs a plan with a [design] section, which gives the sizes")
+    return fields.build(Section, plan.design, "[design] key")
+
+
+def _trial(plan: Plan, trial: Trial | None) -> Trial | None:
+    return trial or (plan.trial() if plan.data else None)
+
+
+def planned_design(
+    plan: Plan, trial: Trial | None = None, executor: Executor | None = None
+) -> DesignStudy:
+    """Build the plan's design, and answer each question in its `[design]` section."""
+    section, trial = _section(plan), _trial(plan, trial)
+    design = build_design(plan, trial)
     parts: dict[str, Any] = {}
     if section.interim:
-        seen = {name: studies("current", name) for name in sized}
+        if not trial:
+            raise InputError("interim = true needs a table, with the interim data as current rows")
+        seen = {arm.name: trial.studies(arm.model, "current", arm.name) for arm in design.arms}
         parts["predictive_success"] = design.predictive_success(**seen, executor=executor)
     if section.assurance:
-        chosen = {name: _design_prior(design, name, section.assurance) for name in ARMS}
+        chosen = {name: design_prior(design, name, section.assurance) for name in ARMS}
         parts["assurance"] = design.assurance(**chosen, executor=executor)
     if section.sample_size:
         parts["sample_size"] = design.sample_size(
@@ -137,7 +147,7 @@ def planned_design(
             **attrs.asdict(section.calibration), executor=executor
         )
     if not parts or section.boundary or plan.design.keys() & {*ARMS, "effect"}:
-        truths = _scenarios(design, section)
+        truths = scenarios(design, section)
         parts["boundary"] = design.boundary(**truths) if section.boundary else None
         parts["characteristics"] = design.characteristics(
             **truths, compare=section.compare, executor=executor
@@ -145,7 +155,7 @@ def planned_design(
     return DesignStudy(design=design, **parts)
 
 
-def _scenarios(design: Design, section: _Section) -> dict[str, Any]:
+def scenarios(design: Design, section: Section) -> dict[str, Any]:
     """The true values. Each `effect` is crossed with each control value."""
     if section.effect is None:
         return section.truths
@@ -161,7 +171,7 @@ def _scenarios(design: Design, section: _Section) -> dict[str, Any]:
     return {"control": control, "treatment": treatment}
 
 
-def _design_prior(design: Design, arm: str, given: _Truths) -> Any:
+def design_prior(design: Design, arm: str, given: _Truths) -> Any:
     """True values as they are, "prior" for the arm's own, or the fields of a baseline prior."""
     value, prior = given.truths[arm], getattr(design, arm)
     if prior and value == "prior":

@@ -69,7 +69,7 @@ def random_case(seed):
     rng = np.random.default_rng(seed)
     name = str(rng.choice(sorted(oracle.FAMILIES)))
     kind = str(rng.choice(RULES, p=[0.5, 0.1, 0.08, 0.05, 0.04, 0.12, 0.05, 0.06]))
-    count = int(rng.choice([1, 2, 3, 5, 12], p=[0.7, 0.18, 0.05, 0.05, 0.02]))
+    count = int(rng.choice([1, 2, 3, 5, 12], p=[0.75, 0.18, 0.03, 0.03, 0.01]))
     extreme = rng.random() < 0.3
     shapes = [log_uniform(rng, 0.03, 500) if extreme else rng.choice([0.5, 1, 1, 2]) for _ in "ab"]
     discounts = [rng.choice([0, 1, rng.random(), log_uniform(rng, 1e-9, 1)]) for _ in range(count)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import html
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
@@ -27,6 +26,8 @@ class Printable:
         return str(self)
 
     def _repr_html_(self) -> str:
+        import html
+
         return f"<pre>{html.escape(str(self))}</pre>"
 
 

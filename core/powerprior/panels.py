@@ -42,6 +42,7 @@ _TO_TAIL = np.ascontiguousarray(_TO_SERIES[:, -4:])
 _TO_CUMULATIVE = _TO_INTEGRAL @ _chebyshev(_POINTS, DEGREE + 2).T
 _WEIGHTS = _TO_INTEGRAL.sum(axis=1)
 _COARSE_WEIGHTS = _matrices(_POINTS[::2])[1].sum(axis=1)
+_TO_COARSE_ERROR = _WEIGHTS - np.kron(_COARSE_WEIGHTS, [1, 0])[:-1]
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -61,10 +62,12 @@ class Panels:
         edges: Array,
         tolerance: float,
         values: Array | None = None,
+        coarse_tolerance: float = math.inf,
     ) -> Panels:
         """Split the panels between `edges` until the relative error is within `tolerance`.
 
         `values` are those of the function at `nodes_between(edges)`, if the caller has them.
+        `coarse_tolerance` is for the rule on every other node.
         """
         nodes = nodes_between(edges)
         values = (log_function(nodes.ravel()) if values is None else values).reshape(nodes.shape)
@@ -78,7 +81,9 @@ class Panels:
             masses /= total
             errors = np.abs(masses @ _TO_TAIL).sum(axis=1) / 8
             # Splitting cannot remove the rounding of f itself.
-            rough = errors > np.maximum(tolerance, EPSILON * abs(peak) * masses.max(axis=1))
+            noise = EPSILON * abs(peak) * masses.max(axis=1)
+            rough = errors > np.maximum(tolerance, noise)
+            rough |= np.abs(masses @ _TO_COARSE_ERROR) > np.maximum(coarse_tolerance, noise)
             rough |= _may_hide_a_peak(values, peak)
             if not rough.any() or len(nodes) > MOST_PANELS or widths[rough].min() < 1e-13:
                 return cls(nodes, values, masses, peak + math.log(total), float(errors.sum()))

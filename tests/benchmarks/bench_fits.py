@@ -1,7 +1,10 @@
 """A fit with its printed summary, against BayesPPD's at its default 10,000 draws."""
 
+import os
 import subprocess
 import sys
+import tempfile
+from functools import partial
 
 import numpy as np
 from harness import peer_seconds, seconds, show
@@ -61,8 +64,14 @@ def simulated(count):
     return list(zip(events.tolist(), sizes.tolist(), strict=True))
 
 
-def process(code):
-    return seconds(lambda: subprocess.run([sys.executable, "-c", code], check=True), repeats=15)
+def processes(*programs):
+    """Each program's median time, with compiled bytecode as in any installed package."""
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        calls = [
+            partial(subprocess.check_call, [sys.executable, "-c", p], env=env) for p in programs
+        ]
+        return [seconds(call, repeats=15) for call in calls]
 
 
 def main():
@@ -82,10 +91,10 @@ def main():
     show("20 binomial studies", few)
     show(f"200 binomial studies: {many / few:.1f} times as long (target 15)", many)
 
-    floor = process("import scipy.special")
-    first = process(
+    floor, first = processes(
+        "import scipy.special",
         "import powerprior as pp; pp.fit('beta-binomial', historical={'events': 8, 'n': 20},"
-        "current={'events': 4, 'n': 10})"
+        "current={'events': 4, 'n': 10})",
     )
     show("import scipy.special", floor)
     show(f"import and one fit: {first / floor:.2f} times as long (target 1.5)", first)

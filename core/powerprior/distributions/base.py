@@ -79,6 +79,10 @@ class Distribution(abc.ABC):
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         return self.ppf(rng.random(shape))
 
+    def _shape(self) -> tuple[int, ...]:
+        """The shape of the parameters. Override where the mean is dear."""
+        return np.shape(self._mean())
+
     def _mean_minus(self, reference: float) -> Values:
         """Override where the mean can be far larger than the SD, to keep the digits."""
         return self._mean() - reference
@@ -98,7 +102,7 @@ class Distribution(abc.ABC):
 
     def _solve(self, tail: Array, *, upper: bool) -> Array:
         if self.discrete:
-            shape = np.broadcast_shapes(tail.shape, np.shape(self._mean()))
+            shape = np.broadcast_shapes(tail.shape, self._shape())
             return whole_number_quantiles(
                 lambda k: self._sf(k) <= tail if upper else self._cdf(k) >= tail,
                 shape,
@@ -183,7 +187,7 @@ class Distribution(abc.ABC):
         """Random draws. `random_state` is a seed or a NumPy generator."""
         with np.errstate(all="ignore"):
             try:
-                shape = np.shape(self._mean()) if size is None else np.broadcast_shapes(size)
+                shape = self._shape() if size is None else np.broadcast_shapes(size)
                 rng = np.random.default_rng(random_state)
             except (TypeError, ValueError) as error:
                 raise InputError(f"bad size {size!r} or random_state: {error}") from None

@@ -95,6 +95,9 @@ class Compound(Distribution):
         mean = self._mean()
         return self._average(lambda d: d._var() + (d._mean() - mean) ** 2)
 
+    def _shape(self) -> tuple[int, ...]:
+        return ()
+
     def _guess(self, score: Array) -> Array:
         return np.asarray(self._typical.ppf(special.ndtr(score)))
 

@@ -99,7 +99,12 @@ class Mixture(Distribution):
     def _guess(self, score: Array) -> Array:
         if len(self.weights) > 8 * _SKETCH:
             return np.asarray(self._sketch()._ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15)))
-        guess = super()._guess(score)
+        # Components that lie to one side skew the mixture (Cornish and Fisher).
+        mean, variance = self._moments
+        offsets = self.components._mean_minus(mean)
+        third = self.weights @ (offsets * (offsets * offsets + 3 * self.components._var()))
+        skew = min(max(third / np.float64(variance) ** 1.5, -1), 1)
+        guess = super()._guess(score + skew / 6 * (score * score - 1))
         low, high = self.support()
         usable = (guess > low) & (guess < high)
         if usable.all():

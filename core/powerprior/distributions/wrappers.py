@@ -105,10 +105,13 @@ class Transformed(Distribution):
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         return self.forward(self.base._rvs(shape, rng))
 
+    def _shape(self) -> tuple[int, ...]:
+        return self.base._shape()
+
     @functools.cached_property
     def _moments(self) -> tuple[Values, Values]:
         # Tanh-sinh over the probability, with each half taken from its own tail.
-        steps = (np.arange(80) + 0.5).reshape(-1, *[1] * np.ndim(self.base._mean())) / 16
+        steps = (np.arange(80) + 0.5).reshape(-1, *[1] * len(self._shape())) / 16
         tails = special.expit(-np.pi * np.sinh(steps))
         weights = np.pi / 16 * np.cosh(steps) * tails * (1 - tails)
         values = np.stack([self._ppf(tails), self._isf(tails)])

@@ -31,7 +31,7 @@ def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[tuple[Integr
     (prior,), edges = integrand.priors, None
     log_tilt = functools.partial(_one_column, integrand.log_value)
     while edges is None or len(edges) < MOST_PANELS / 2:
-        discount = Discount.fit(prior, log_tilt, tolerance / 1000, edges)
+        discount = Discount.fit(prior, log_tilt, tolerance / 1000, edges, tolerance / 30)
         panels, nodes = discount.panels, np.maximum(discount.nodes, FLOOR)
         estimate = _integral(panels.log_total, nodes, panels.weights)
         check = _integral(panels.log_total, nodes[:, ::2], panels.coarse_weights)

@@ -36,7 +36,12 @@ class Discount(Distribution):
 
     @classmethod
     def fit(
-        cls, prior: DiscountPrior, log_tilt: LogTilt, tolerance: float, edges: Array | None = None
+        cls,
+        prior: DiscountPrior,
+        log_tilt: LogTilt,
+        tolerance: float,
+        edges: Array | None = None,
+        coarse_tolerance: float = math.inf,
     ) -> Discount:
         def tilted(a: Array, complements: Array, log_prior: Array) -> Array:
             return np.asarray(log_prior + log_tilt(a, complements))
@@ -44,7 +49,11 @@ class Discount(Distribution):
         first = tilted(*prior.first_sample) if edges is None else None
         edges = prior.edges if edges is None else edges
         panels = Panels.fit(
-            lambda t: tilted(*prior.sampled(t)), edges, max(tolerance, 1e-14), first
+            lambda t: tilted(*prior.sampled(t)),
+            edges,
+            max(tolerance, 1e-14),
+            first,
+            max(coarse_tolerance, 1e-14),
         )
         return cls(prior, log_tilt, panels)
 

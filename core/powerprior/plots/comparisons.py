@@ -11,13 +11,14 @@ from powerprior.assessment import CLOSE
 from powerprior.comparison_table import Comparison
 from powerprior.plots import rows
 from powerprior.plots.canvas import MARGIN, ORANGE, PALE_GREY, finish, note, ratio_scale, require
+from powerprior.plots.labels import SEPARATOR
 from powerprior.plots.rows import Interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _KINDS = {
-    None: ("Posterior mean", rows.CIRCLE),
+    None: ("Posterior", rows.CIRCLE),
     True: ("Rule met", rows.CIRCLE),
     False: ("Rule not met", rows.marker("s", ORANGE, hollow=True)),
 }
@@ -38,12 +39,12 @@ def comparison(table: Comparison, *, ax: Axes | None = None) -> Axes:
     entries: list[dict[str, Any]] = list(table)
     choices = table.columns[: table.columns.index("estimate")]
     choices = tuple(name for name in choices if len(set(table[name])) > 1) or choices
-    names = [" | ".join(str(row[name]) for name in choices) for row in entries]
+    names = [SEPARATOR.join(str(row[name]) for name in choices) for row in entries]
     intervals = [_interval(row) for row in entries]
     subject, margins = _subject_and_margins(table)
     low, high = rows.limits(intervals, margins)
 
-    ax = rows.row_canvas(ax, names, " | ".join(choices).replace("_", " ").capitalize())
+    ax = rows.row_canvas(ax, names, SEPARATOR.join(choices).replace("_", " ").capitalize())
     scale = ratio_scale(ax.set_xscale, ax.xaxis, low, high) if " / " in subject else ""
     rows.set_range(ax, low, high)
     if len(choices) > 1:
@@ -51,13 +52,12 @@ def comparison(table: Comparison, *, ax: Axes | None = None) -> Axes:
         for first, *rest in [list(group) for _, group in groups][1::2]:
             ax.axhspan(first - 0.5, first + len(rest) + 0.5, color=PALE_GREY, lw=0, zorder=0)
     for verdict, (label, look) in _KINDS.items():
-        chosen = [y for y, row in enumerate(entries) if row["verdict"] == verdict]
-        placed = [(y, intervals[y]) for y in chosen if entries[y]["reason"] is None]
+        placed = [(y, intervals[y]) for y, row in enumerate(entries) if row["verdict"] == verdict]
         rows.draw_intervals(ax, placed, label, look)
     for margin in margins:
         ax.axvline(margin, label=f"Margin {margin:.12g}", zorder=1, **MARGIN)
 
-    columns = {"Mean (95% interval)": list(map(_figures, entries, intervals))}
+    columns = {rows.FIGURES: list(map(_figures, entries, rows.column(intervals)))}
     if table.success:
         columns["P(claim)"] = [
             "" if row["reason"] else table.shown("probability", row) + _CLOSE * _is_close(row)
@@ -68,7 +68,7 @@ def comparison(table: Comparison, *, ax: Axes | None = None) -> Axes:
         note(ax, f"{_UNFAIR} the conversion is not fair for these data")
     if any(map(_is_close, entries)):
         note(ax, f"{_CLOSE} {CLOSE}")
-    return finish(ax, subject + scale, columns=2)
+    return finish(ax, subject + scale)
 
 
 def _subject_and_margins(table: Comparison) -> tuple[str, list[float]]:
@@ -81,12 +81,12 @@ def _subject_and_margins(table: Comparison) -> tuple[str, list[float]]:
 
 
 def _interval(row: Mapping[str, Any]) -> Interval:
-    cells = (row[name] for name in ("estimate", "lower", "upper"))
+    cells = (row[name] for name in ("estimate", "lower", "median", "upper"))
     return Interval(*(math.nan if cell is None else cell for cell in cells))
 
 
-def _figures(row: Mapping[str, Any], interval: Interval) -> str:
-    return "not computed" if row["reason"] else f"{interval}{_UNFAIR * (row['fair'] is False)}"
+def _figures(row: Mapping[str, Any], text: str) -> str:
+    return "not computed" if row["reason"] else text + _UNFAIR * (row["fair"] is False)
 
 
 def _is_close(row: Mapping[str, Any]) -> bool:

@@ -23,27 +23,41 @@ def trace(
     the values runs over the points. A feature with no seed in it can be missed.
     """
     x = np.unique(seeds)
-    values, gaps = function(x), np.arange(len(x) - 1)
+    values, gaps = function(x), np.column_stack([np.arange(len(x) - 1), np.arange(1, len(x))])
+    straight = np.empty((0, 3), int)  # each row holds the places of a left, middle and right point
     for _ in range(_ROUNDS):
-        middles = (x[gaps] + x[gaps + 1]) / 2
-        x = np.insert(x, gaps + 1, middles)
-        values = np.insert(values, gaps + 1, function(middles), axis=-1)
-        added = gaps + 1 + np.arange(len(gaps))
+        middles = x[gaps].mean(axis=1)
+        spans = np.r_[straight, np.insert(gaps, 1, len(x) + np.arange(len(gaps)), axis=1)]
+        x, values = np.r_[x, middles], np.concatenate([values, function(middles)], axis=-1)
+        order = x.argsort()
+        # New points can change the scale, so spans that passed before are judged again.
         with np.errstate(all="ignore"):
-            y = np.atleast_2d(heights(x, values)).clip(-0.5, 1.5)
-        bent = (np.abs(y[:, added] - (y[:, added - 1] + y[:, added + 1]) / 2) > _TOLERANCE).any(0)
-        gaps = np.union1d(added[bent] - 1, added[bent])
+            y = np.atleast_2d(heights(x[order], values[..., order]))[:, order.argsort()]
+        bent = (np.abs(y.clip(-0.5, 1.5)[:, spans] @ [0.5, -1, 0.5]) > _TOLERANCE).any(axis=0)
+        straight, gaps = spans[~bent], np.r_[spans[bent, :2], spans[bent, 1:]]
         if not 0 < len(gaps) < _MOST_POINTS - len(x):
             break
-    return x, values
+    return x[order], values[..., order]
 
 
-def log_peak(logs: Array, clear: Array) -> float:
-    """The highest log density at a mode, or at a point that is `clear` of any pole."""
+def log_peak(x: Array, logs: Array, clear: Array) -> float:
+    """The log of the height to show: that of the highest mode, or point `clear` of any pole.
+
+    A thin spike that would flatten a quarter of the probability is left to run off the top.
+    """
     mode = np.r_[False, (logs[1:-1] > logs[:-2] + 1e-9) & (logs[1:-1] >= logs[2:]), False]
     finite = np.isfinite(logs)
-    chosen = logs[(mode | clear) & finite]
-    return float(chosen.max() if chosen.size else logs[finite].min(initial=0.0))
+    chosen = (mode | clear) & finite
+    if not chosen.any():
+        return float(logs[finite].min(initial=0.0))
+    widths, logs = np.gradient(x)[chosen], logs[chosen]
+    top, rising = logs.max(), np.argsort(logs)
+    masses = (widths * np.exp(logs - top))[rising].cumsum()
+    low = logs[rising][masses.searchsorted(masses[-1] / 4)]
+    is_thin = widths[logs > top - 1].sum() < 0.01 * np.ptp(x)
+    if is_thin and top > low + 2.5:
+        return float(logs[(logs < low + 1.5) & mode[chosen]].max(initial=low + 0.5))
+    return float(top)
 
 
 def clear_of_poles(distribution: Distribution, width: float) -> Callable[[Array], Array]:

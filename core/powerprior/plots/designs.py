@@ -92,7 +92,7 @@ def drift(
         note(ax, f"With {kind} the fit is improper")
     highest = max(np.nanmax(values, initial=0) for values in curves.values())
     subject = parameter_label(arm.model, name)
-    subject = subject.lower() if name == "theta" else subject
+    subject = subject.lower().removeprefix("true ") if name == "theta" else subject
     return finish(ax, f"True {subject} in the {arm.name} arm", _set_heights(ax, claim, highest))
 
 
@@ -176,8 +176,8 @@ def _draw(ax: Axes, design: Design, x: Array, y: Array, **look: Any) -> None:
 
 def _draw_references(ax: Axes, design: Design, name: str, x: Array) -> None:
     claim, centre = design.success.criteria[0], _centre(design.arms[0], name)
-    nominal, thin = 1 - claim.probability, {"color": style.GREY, "linewidth": 0.8, "zorder": 1}
-    ax.axhline(nominal, label=f"1 - threshold = {nominal:.6g}", **thin)
+    nominal = 1 - claim.probability
+    ax.axhline(nominal, label=f"Nominal level {nominal:.6g}", color=style.GREY, lw=0.8, zorder=1)
     if centre is not None and x[0] <= centre <= x[-1]:
         ax.axvline(centre, color="#dedede", linewidth=4, zorder=0, label="History's median")
     if claim.scale is None and x[0] <= claim.margin <= x[-1]:

@@ -22,7 +22,7 @@ from powerprior.plots.canvas import SMALL, canvas, finish, note, require, stretc
 from powerprior.plots.curves import clear_of_poles, log_peak, trace
 from powerprior.plots.labels import fitted
 from powerprior.plots.rows import Interval
-from powerprior.power_prior import Fit
+from powerprior.power_prior import Fit, PowerPrior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +30,9 @@ if TYPE_CHECKING:
 _NO_PRIOR = "No prior: chosen from the current data"
 
 
-def discount(fit: Belief, *, study: int | str | None = None, ax: Axes | None = None) -> Axes:
+def discount(
+    fit: Fit | PowerPrior, *, study: int | str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw a discount's prior and posterior, or a row for each study if they have their own.
 
     A learned discount has densities, and a fixed, chosen or robust one has probabilities. The axis
@@ -50,7 +52,7 @@ def discount(fit: Belief, *, study: int | str | None = None, ax: Axes | None = N
         with contextlib.suppress(UndefinedError):
             layers["Prior"] = fit.prior.discounts
     layers["Posterior" if isinstance(fit, Fit) else "Prior"] = fit.discounts
-    rule = (fit.prior if isinstance(fit, Fit) else fit).discount  # type: ignore[attr-defined]
+    rule = fit.prior.discount if isinstance(fit, Fit) else fit.discount
 
     if study is None and len(names) > 1 and not isinstance(rule, Shared | Robust):
         ax, x, y = _each_study(ax, names, layers)
@@ -61,10 +63,10 @@ def discount(fit: Belief, *, study: int | str | None = None, ax: Axes | None = N
         ax = canvas(ax)
         scale, y = draw(ax, chosen)
         whose = " of all studies" if study is None else f" of {fitted([names[place]])[0]}"
-        x = "Discount" + whose.replace("\n", " ") * (len(names) > 1) + scale
+        x = "Discount" + whose * (len(names) > 1) + scale
     if "Prior" not in layers:
         note(ax, _NO_PRIOR)
-    return finish(ax, x, y, columns=2)
+    return finish(ax, x, y, title=rows.FIGURES if y.startswith("Density") else None)
 
 
 def _place(fit: Belief, study: int | str | None) -> int:
@@ -85,10 +87,10 @@ def _each_study(
     scale = stretch_small_discounts(ax, smallest / 10) if smallest < SMALL else ""
     rows.set_range(ax, 0, 1)
     for label, each in intervals.items():
-        shift, look = (-0.17, rows.HOLLOW) if label == "Prior" else (0.17, rows.CIRCLE)
+        shift, look = (-0.2, rows.HOLLOW) if label == "Prior" else (0.2, rows.CIRCLE)
         placed = [(y + shift * (len(layers) > 1), one) for y, one in enumerate(each)]
         rows.draw_intervals(ax, placed, label, look)
-    rows.draw_columns(ax, {f"{main} mean\n(95% interval)": list(map(str, intervals[main]))})
+    rows.draw_columns(ax, {f"{main} mean\n(95% interval)": rows.column(intervals[main])})
     return ax, f"Discount{scale}", ""
 
 
@@ -120,7 +122,7 @@ def _densities(ax: Axes, layers: dict[str, Distribution]) -> tuple[str, str]:
     for label, distribution in layers.items():
         x, y, peak = _density(distribution, low)
         look = style.PRIOR if label == "Prior" else style.POSTERIOR
-        ax.plot(x, y, label=f"{label}: mean {Interval.of(distribution)}", **look)
+        ax.plot(x, y, label=f"{label}: {Interval.of(distribution)}", **look)
         peaks.append(peak)
     top = 1.12 * max(peaks)
     ax.fill_between(x, np.minimum(y, 2 * top), color=look["color"], alpha=0.12, linewidth=0)
@@ -149,7 +151,7 @@ def _density(distribution: Distribution, low: float) -> tuple[Array, Array, floa
         return np.asarray(distribution.logpdf(discounts(t)) + stretch)
 
     def peak(t: Array, logs: Array) -> float:
-        return log_peak(logs, clear(discounts(t)) | (bool(low) & (t < -1)))
+        return log_peak(t, logs, clear(discounts(t)) | (bool(low) & (t < -1)))
 
     t, logs = trace(log_density, seeds, lambda t, logs: np.exp(logs - peak(t, logs)))
     top = peak(t, logs)

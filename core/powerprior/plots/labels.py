@@ -13,7 +13,9 @@ from powerprior.likelihood import Model
 if TYPE_CHECKING:
     from matplotlib.text import Text
 
-_LINE = 34  # characters in each of a name's two lines
+#: Joins the parts of a name, such as a model and a discount.
+SEPARATOR = " | "
+_LINE = 34  # characters in a line of a name
 
 
 def keep_literal(*texts: Text) -> None:
@@ -26,9 +28,9 @@ def keep_literal(*texts: Text) -> None:
         text.set_fontfamily(list(dict.fromkeys(families)))
 
 
-def fitted(names: Sequence[str]) -> list[str]:
-    """Names in at most two lines. Those that a cut would make alike get their row's number."""
-    short = [_two_lines(_printable(name)) for name in names]
+def fitted(names: Sequence[str], two_lines: bool = False) -> list[str]:
+    """Names cut to fit. If that would make two alike, all get their row's number."""
+    short = [_shortened(_printable(name), two_lines) for name in names]
     alike = len(set(short)) < len(set(names))
     return [f"{row}. {name}" if alike else name for row, name in enumerate(short, 1)]
 
@@ -42,11 +44,19 @@ def _printable(text: str) -> str:
     return "".join(" " if unicodedata.category(letter) in hidden else letter for letter in text)
 
 
-def _two_lines(name: str) -> str:
+def _shortened(name: str, two_lines: bool) -> str:
     wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in name)
-    width = _LINE * max(len(name), 1) // max(len(name) + wide, 1)
-    lines = textwrap.wrap(name, width)
+    width = _LINE * len(name) // max(len(name) + wide, 1)
+    if len(name) <= width:
+        return name
+    if SEPARATOR in name:
+        width = width if two_lines else 2 * width // 3
+        parts = (p if len(p) <= width else p[: width - 1] + "…" for p in name.split(SEPARATOR, 1))
+        return (" |\n" if two_lines else SEPARATOR).join(parts)
     # The end of a name, a year or an arm, is often what tells it from the next.
+    if not two_lines:
+        return f"{name[: width // 2]}…{name[1 - width // 2 :]}"
+    lines = textwrap.wrap(name, width)
     return "\n".join(lines if len(lines) <= 2 else [lines[0], "…" + name[1 - width :]])
 
 

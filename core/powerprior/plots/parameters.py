@@ -18,6 +18,7 @@ from powerprior.plots import canvas as style
 from powerprior.plots.canvas import canvas, finish, note, require
 from powerprior.plots.curves import clear_of_poles, log_peak, trace
 from powerprior.plots.labels import parameter_label
+from powerprior.plots.rows import FIGURES, Interval
 from powerprior.power_prior import Fit
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _DROP = 5.5  # the fall in a log likelihood at which its curve has reached the a
 @attrs.frozen
 class _Curve:
     label: str
-    style: style.Style
+    look: style.Style
     log_height: Callable[[Array], Array]
     #: Rising points from one visible end of the curve to the other.
     body: Array
@@ -41,15 +42,16 @@ class _Curve:
         if third - first > 1e-3 * min(high - low, distribution.figures.spread):  # cut heavy tails
             low, high = max(low, 3.5 * first - 2.5 * third), min(high, 5 * third - 4 * first)
         body = np.array([low, first, median, third, high])
-        return cls(label, look, distribution.logpdf, body, distribution)
+        return cls(
+            f"{label}: {Interval.of(distribution)}", look, distribution.logpdf, body, distribution
+        )
 
 
 def posterior(fit: Belief, *, parameter: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a parameter's prior, the current data's likelihood, and the posterior.
 
-    Each curve is scaled to its own peak. In a model with several parameters, the posterior from
-    the current data alone stands in for the likelihood. The legend names a curve that does not
-    exist.
+    Each curve is scaled to its own peak. In a model with several parameters, the posterior with
+    no borrowing stands in for the likelihood. The legend names a curve that does not exist.
 
     Args:
         fit: A fit, or a power prior, which is drawn alone.
@@ -77,11 +79,11 @@ def posterior(fit: Belief, *, parameter: str | None = None, ax: Axes | None = No
             note(ax, entry)
             continue
         x, y = _relative(entry, seeds, high - low)
-        ax.plot(x, y, label=entry.label, **entry.style)
+        ax.plot(x, y, label=entry.label, **entry.look)
         if entry is entries[-1]:
-            ax.fill_between(x, np.minimum(y, 2), color=entry.style["color"], alpha=0.12, lw=0)
+            ax.fill_between(x, np.minimum(y, 2), color=entry.look["color"], alpha=0.12, lw=0)
     ax.set(xlim=(low - (high - low) / 100, high + (high - low) / 100), ylim=(0, 1.12))
-    return finish(ax, parameter_label(fit.model, name), "Relative height")
+    return finish(ax, parameter_label(fit.model, name), "Relative height", title=FIGURES)
 
 
 def _prior(fit: Fit, name: str) -> _Curve | str:
@@ -106,8 +108,8 @@ def _likelihood(fit: Fit, name: str, own: Distribution) -> _Curve | str:
         return "No current data"
     if len(model.parameters) > 1:
         if alone := at_one_discount(fit.problem, 0.0, name):
-            return _Curve.of("Current data, no borrowing", style.LIKELIHOOD, alone)
-        return "Current data alone: improper"
+            return _Curve.of("No borrowing", style.LIKELIHOOD, alone)
+        return "No borrowing: improper"
 
     def log_likelihood(x: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -134,7 +136,7 @@ def _hill(log_likelihood: Callable[[Array], Array], near: Distribution) -> Array
 
 def _window(curves: list[_Curve], own: Distribution) -> tuple[float, float]:
     """The range of every curve, but for a prior so wide that the others would be lost in it."""
-    bodies = [curve.body for curve in curves if curve.style is not style.PRIOR or len(curves) == 1]
+    bodies = [curve.body for curve in curves if curve.look is not style.PRIOR or len(curves) == 1]
     width = np.ptp(np.concatenate(bodies))
     points = np.concatenate([c.body for c in curves if np.ptp(c.body) <= 8 * width])
     low, high = points.min(), points.max()
@@ -150,7 +152,7 @@ def _relative(curve: _Curve, seeds: Array, width: float) -> tuple[Array, Array]:
 
     def heights(x: Array, logs: Array) -> Array:
         with np.errstate(over="ignore"):
-            return np.asarray(np.exp(logs - log_peak(logs, clear(x))))
+            return np.asarray(np.exp(logs - log_peak(x, logs, clear(x))))
 
     x, logs = trace(curve.log_height, seeds[np.isfinite(seeds)], heights)
     y = heights(x, logs)

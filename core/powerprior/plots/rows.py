@@ -11,7 +11,7 @@ import numpy as np
 
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError
-from powerprior.plots.canvas import BLUE, INK, ORANGE, Style, canvas
+from powerprior.plots.canvas import BLUE, INK, ORANGE, ROOMY, Style, canvas
 from powerprior.plots.labels import fitted, keep_literal
 
 if TYPE_CHECKING:
@@ -19,43 +19,59 @@ if TYPE_CHECKING:
     from matplotlib.text import Annotation
 
 MOST_ROWS = 200
+FIGURES = "Mean (95% interval)"
 
 
 @attrs.frozen
 class Interval:
-    """A mean and a 95% interval. What does not exist is NaN."""
+    """A mean and a 95% interval, or NaN. The median stands in for a mean that is not finite."""
 
     mean: float = math.nan
     lower: float = math.nan
+    median: float = math.nan
     upper: float = math.nan
 
     @classmethod
     def of(cls, distribution: Distribution | None) -> Interval:
-        if distribution is None:
-            return cls()
-        figures = distribution.figures
-        return cls(figures.mean, figures.lower, figures.upper)
+        return cls(distribution.figures.mean, *distribution.figures[2:]) if distribution else cls()
+
+    @property
+    def centre(self) -> float:
+        return self.mean if math.isfinite(self.mean) else self.median
 
     @property
     def width(self) -> float:
         return self.upper - self.lower
 
-    def __str__(self) -> str:
-        if self.width == 0:
-            return f"{self.mean:.3g}"
-        mean, lower, upper = (_rounded(value, self.width) for value in attrs.astuple(self))
-        return f"{mean} ({lower}, {upper})"
+    def text(self, resolution: float = math.inf) -> str:
+        """To two digits of the interval's half width, or of half of `resolution` if smaller."""
+        if not self.width > 0:
+            return f"{self.centre:.3g}"
+        centre, lower, upper = (
+            self._rounded(value, min(self.width, resolution))
+            for value in (self.centre, self.lower, self.upper)
+        )
+        return f"{'' if math.isfinite(self.mean) else 'median '}{centre} ({lower}, {upper})"
+
+    def _rounded(self, value: float, width: float) -> str:
+        if 1e-4 < width < 1e6 and abs(value) < 1e15:
+            decimals = max(0, 1 - math.floor(math.log10(width / 2)))
+            if self.lower >= 0 and 0 < value < 0.5 * 10**-decimals:  # it must not pass for 0
+                return f"<{10**-decimals:.{decimals}f}"
+            return f"{value:z.{decimals}f}"
+        leading = math.log10(abs(value) / width) if 0 < abs(value) / width < math.inf else 0
+        return f"{value:.{min(15, max(2, 3 + math.floor(leading)))}g}"
+
+    __str__ = text
 
 
-def _rounded(value: float, width: float) -> str:
-    """To two digits of the interval's width, and never to a zero that the value is not."""
-    if math.isnan(value):
-        return "undefined"
-    if 1e-5 < width < 1e6 and abs(value) < 1e15:
-        text = f"{value:.{max(0, 1 - math.floor(math.log10(width / 2)))}f}"
-        return text if float(text) else f"{value:.1g}"
-    leading = math.log10(abs(value) / width) if 0 < abs(value) / width < math.inf else 0
-    return f"{value:.{min(15, max(2, 3 + math.floor(leading)))}g}"
+def column(intervals: Sequence[Interval]) -> list[str]:
+    """The intervals as text, with the same decimals where their widths allow."""
+    widths = [each.width for each in intervals if each.width > 0]
+    return [
+        each.text(min((w for w in widths if w > each.width / 10), default=math.inf))
+        for each in intervals
+    ]
 
 
 def marker(shape: str, colour: str = BLUE, *, hollow: bool = False) -> Style:
@@ -70,7 +86,7 @@ HOLLOW = marker("o", ORANGE, hollow=True)
 def row_canvas(ax: Axes | None, names: Sequence[str], heading: str) -> Axes:
     """Axes with these rows from the top down, at y = 0, 1, 2 and so on."""
     ax = canvas(ax, len(names))
-    ax.set_yticks(range(len(names)), fitted(names), linespacing=0.95)
+    ax.set_yticks(range(len(names)), fitted(names, len(names) <= ROOMY), linespacing=0.95)
     keep_literal(*ax.get_yticklabels())
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0, pad=6)
@@ -87,9 +103,13 @@ def check_rows(count: int) -> None:
 def limits(intervals: Sequence[Interval], marks: Sequence[float] = ()) -> tuple[float, float]:
     """A range that holds the marks and the intervals, bar those far wider than most of them."""
     finite = [each for each in intervals if math.isfinite(each.width)]
-    widest = 10 * max(np.median([each.width for each in finite]), finite[-1].width) if finite else 0
+    widest = 10 * np.median([each.width for each in finite] or [0])
     ends = [end for each in finite if each.width <= widest for end in (each.lower, each.upper)]
-    points = [point for point in (*ends, *marks) if math.isfinite(point)] or [0.0, 1.0]
+    points = [
+        point
+        for point in (*ends, *marks, *(each.centre for each in intervals))
+        if math.isfinite(point)
+    ] or [0.0, 1.0]
     return min(points), max(points)
 
 
@@ -105,9 +125,10 @@ def draw_intervals(
     ax: Axes, rows: Sequence[tuple[float, Interval]], label: str, style: Style
 ) -> None:
     """Draw each interval at its height. An arrowhead shows where one runs past the axis."""
+    rows = [(y, each) for y, each in rows if not math.isnan(each.lower)]
     if not rows:
         return
-    y, means, lower, upper = np.array([(y, *attrs.astuple(each)) for y, each in rows]).T
+    y, means, lower, upper = np.array([(y, e.centre, e.lower, e.upper) for y, e in rows]).T
     (left, right), colour = ax.get_xlim(), style["color"]
     ax.hlines(y, lower.clip(left, right), upper.clip(left, right), color=colour, linewidth=1.3)
     ax.plot(means, y, linestyle="none", label=label, zorder=3, **style)

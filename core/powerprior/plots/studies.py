@@ -37,7 +37,8 @@ def forest(fit: Fit, *, parameter: str | None = None, ax: Axes | None = None) ->
     alone = [_alone(fit, study, name) for study in studies]
     observed = [_observed(fit, study, name) for study in studies]
     overall = Interval.of(fit.parameters[name])
-    low, high = rows.limits([*alone, overall], observed)
+    in_full = [end for each in (*alone[past:], overall) for end in (each.lower, each.upper)]
+    low, high = rows.limits(alone, [*observed, *in_full])
 
     current = [
         study.study or "Current" + f" {place}" * (len(fit.current) > 1)
@@ -46,25 +47,24 @@ def forest(fit: Fit, *, parameter: str | None = None, ax: Axes | None = None) ->
     ax = rows.row_canvas(ax, [*study_names(fit.historical), *current, "Posterior"], "Study")
     rows.set_range(ax, low, high)
     ax.axhspan(len(studies) - 0.5, len(studies) + 0.6, color=PALE_GREY, linewidth=0, zorder=0)
-    if math.isfinite(overall.mean):
-        ax.axvline(overall.mean, color=BLUE, linewidth=0.7, linestyle=":", zorder=1)
+    ax.axvline(overall.centre, color=BLUE, linewidth=0.7, linestyle=":", zorder=1)
     placed = list(enumerate(alone))
-    rows.draw_intervals(ax, placed[:past], "Historical study alone", rows.HOLLOW)
-    rows.draw_intervals(ax, placed[past:], "Current study alone", rows.SQUARE)
+    rows.draw_intervals(ax, placed[:past], "Historical alone", rows.HOLLOW)
+    rows.draw_intervals(ax, placed[past:], "Current alone", rows.SQUARE)
     rows.draw_intervals(ax, [(len(studies), overall)], "Posterior", rows.DIAMOND)
     if apart := [
         (value, y)
         for y, value in enumerate(observed)
-        if math.isfinite(value) and not abs(value - alone[y].mean) < 0.02 * (high - low)
+        if math.isfinite(value) and not abs(value - alone[y].centre) < 0.02 * (high - low)
     ]:
         ax.plot(*zip(*apart, strict=True), "x", color=INK, markersize=4, label="Observed")
 
-    estimates = ["no interval alone" if math.isnan(e.lower) else str(e) for e in [*alone, overall]]
-    columns = {"Mean (95% interval)": estimates}
+    figures = ["no interval alone" if t == "nan" else t for t in rows.column([*alone, overall])]
+    columns = {rows.FIGURES: figures}
     if past:
-        columns["Discount"] = [str(Interval.of(discount)) for discount in fit.discounts]
+        columns["Discount"] = rows.column([Interval.of(discount) for discount in fit.discounts])
     rows.draw_columns(ax, columns)
-    return finish(ax, parameter_label(fit.model, name), columns=2)
+    return finish(ax, parameter_label(fit.model, name))
 
 
 def _alone(fit: Fit, study: Study, name: str) -> Interval:

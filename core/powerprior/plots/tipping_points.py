@@ -17,8 +17,9 @@ from powerprior.plots import canvas as style
 from powerprior.plots.canvas import SMALL, canvas, finish, note, ratio_scale
 from powerprior.plots.curves import trace
 from powerprior.plots.labels import parameter_label
+from powerprior.power_prior import Fit, PowerPrior
 from powerprior.success import Criterion, Success
-from powerprior.tipping import TippingPoints, _posterior, tipping_point
+from powerprior.tipping import TippingPoints, tipping_point
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,8 +56,9 @@ def tipping(
     @functools.cache
     def quantiles(discount: float) -> Array:
         try:
-            arms = (_posterior(arm, discount, first.parameter) for arm in (treatment, control))
-            quantity = first.quantity(treatment=next(arms), control=next(arms))
+            quantity = first.quantity(
+                treatment=_given(treatment, discount), control=_given(control, discount)
+            )
         except ImproperError:
             return np.full(len(levels), np.nan)
         distinct, places = np.unique(levels.round(15), return_inverse=True)
@@ -75,10 +77,14 @@ def tipping(
         ax.fill_between(x, lower, upper, color=style.PALE_BLUE, linewidth=0, label=band, zorder=1)
     for place, (each, bound) in enumerate(zip(drawn, bounds, strict=True)):
         label = f"{100 * _deciding_level(each):.10g}% quantile: must be {each.side} "
-        look = style.POSTERIOR | {"linestyle": _DASHES[place % len(_DASHES)], "linewidth": 2.4}
+        look: style.Style = style.POSTERIOR | {
+            "linestyle": _DASHES[place % len(_DASHES)],
+            "linewidth": 2.4,
+        }
         ax.plot(x, bound, label=f"{label}{each.margin:.12g}", **look)
     for margin in dict.fromkeys(each.margin for each in drawn):
-        ax.axhline(margin, label=f"Margin {margin:.12g}", **style.MARGIN)
+        ax.axhline(margin, **style.MARGIN)
+    ax.lines[-1].set_label("Margin")
     _mark_verdicts(ax, flips)
     for flip in flips:
         for each, bound in zip(drawn, quantiles(flip)[3:], strict=True):
@@ -89,10 +95,14 @@ def tipping(
             note(ax, f"Also needed: {each}")
     subject = first.subject
     if first.scale is None:
-        arm = treatment or control
+        arm = control if treatment is None else treatment
         assert isinstance(arm, Belief)
         subject = parameter_label(arm.model, arm.model.parameter(first.parameter))
-    return finish(ax, f"Fixed discount{x_scale}", subject + y_scale, 2 + (len(rule.criteria) == 1))
+    return finish(ax, f"Fixed discount{x_scale}", subject + y_scale)
+
+
+def _given(arm: Arm | None, discount: float) -> Arm | None:
+    return arm.given(discount) if isinstance(arm, Fit | PowerPrior) and arm.historical else arm
 
 
 def _deciding_level(criterion: Criterion) -> float:
@@ -108,7 +118,7 @@ def _smallest(quantiles: Quantiles, flips: Sequence[float]) -> float:
             return float(np.abs(quantiles(discount) - quantiles(0.0)).max())
 
     smallest, whole = 1.0, max(moved(1.0), moved(SMALL))
-    if moved(SMALL) > 0.6 * whole:
+    if moved(SMALL) > 0.5 * whole:
         while smallest > 1e-30 and moved(smallest) > 0.05 * whole:
             smallest /= 10
     return min([smallest, *(flip / 10 for flip in flips if 0 < flip < SMALL)])
@@ -121,11 +131,14 @@ def _set_heights(ax: Axes, quantiles: Quantiles, smallest: float, drawn: list[Cr
     is_ratio = drawn[0].scale is not None and drawn[0].scale.is_ratio
     values = values[np.isfinite(values) & ((values > 0) | (not is_ratio))]
     ends = np.array([values.min(), values.max()])
+    if is_ratio:  # with no events in an arm, a ratio's bound can be astronomical
+        anchors = [quantiles(1.0)[1], *(each.margin for each in drawn)]
+        ends = ends.clip(min(anchors) / 1e3, max(anchors) * 1e3)
     scale = ratio_scale(ax.set_yscale, ax.yaxis, *ends) if is_ratio else ""
     transform = ax.yaxis.get_transform()
     low, high = transform.transform(ends)
-    pad = 0.08 * (high - low)
-    ax.set_ylim(*transform.inverted().transform(np.array([low - pad, high + pad])))
+    pad = 0.07 * (high - low)
+    ax.set_ylim(*transform.inverted().transform(np.array([low - pad, high + 2 * pad])))
     return scale
 
 
@@ -147,21 +160,26 @@ def _traced(ax: Axes, quantiles: Quantiles, flips: Sequence[float]) -> tuple[Arr
 
 
 def _mark_verdicts(ax: Axes, flips: TippingPoints) -> None:
-    """A line at each flip, and above the axes a strip that says where the rule is met."""
+    """A line at each flip, and along the top a strip that says where the rule is met."""
     edges, across = [0.0, *flips, 1.0], ax.xaxis.get_transform()
     places = across.transform(np.array(edges))
     places = (places - places[0]) / (places[-1] - places[0])
     for index, (left, right) in enumerate(itertools.pairwise(places)):
-        met = (edges[index], edges[index + 1]) in flips.met
+        span = edges[index], edges[index + 1]
+        met = span in flips.met
         face, ink = (style.BLUE, "white") if met else ("#dedede", style.INK)
-        ax.axvspan(*edges[index : index + 2], 1.0, 1.07, color=face, linewidth=0, clip_on=False)
+        ax.axvspan(*span, ymin=0.93, color=face, linewidth=0, zorder=2.8)
         words = ("Rule met", "met") if met else ("Rule not met", "not met")
         if right - left > 0.09:
-            where = {"transform": ax.transAxes, "ha": "center", "va": "center_baseline"}
+            where: style.Style = {
+                "transform": ax.transAxes,
+                "ha": "center",
+                "va": "center_baseline",
+            }
             text = words[bool(right - left < 0.17)]
-            ax.text((left + right) / 2, 1.035, text, color=ink, fontsize="small", **where)
+            ax.text((left + right) / 2, 0.965, text, color=ink, fontsize="small", **where)
     for flip in flips:
         ax.axvline(flip, color=style.ORANGE, linewidth=1.3, linestyle=(0, (3, 2)))
     if flips:
-        values = ", ".join(f"{flip:.3g}" for flip in flips)
+        values = ", ".join(f"{flip:.4g}" for flip in flips)
         ax.lines[-1].set_label(f"Tipping point{'s' * (len(flips) > 1)} {values}")

@@ -1,0 +1,130 @@
+"""What a page is made of. Every field is plain text, which the template escapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from powerprior.errors import PowerPriorError
+from powerprior.result_table import ResultTable
+from powerprior.text import number
+
+_HEADINGS = {
+    "estimate": "Mean",
+    "lower": "2.5%",
+    "upper": "97.5%",
+    "ess": "ESS",
+    "treatment_ess": "Treatment ESS",
+    "ess_mean": "ESS mean",
+    "ess_max": "ESS maximum",
+    "mse": "MSE",
+    "type_one_error": "Type I error",
+}
+
+
+@attrs.frozen
+class Text:
+    text: str
+    #: "plain", "note", "verdict" or "caution". A caution is repeated at the top of the page.
+    style: str = "plain"
+
+
+@attrs.frozen
+class Points:
+    entries: Sequence[str]
+
+
+@attrs.frozen
+class Facts:
+    pairs: Mapping[str, str]
+
+
+@attrs.frozen
+class Grid:
+    """A table whose first `left` columns hold text. A short row's last cell runs on."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: int = 1
+    caption: str = ""
+
+
+@attrs.frozen
+class Picture:
+    #: A data URL.
+    address: str
+    caption: str
+
+
+@attrs.frozen
+class Code:
+    text: str
+    language: str
+
+
+@attrs.frozen
+class Missing:
+    """Stands where an item would be, and says why it is not there."""
+
+    item: str
+    reason: str
+
+
+Block = Text | Points | Facts | Grid | Picture | Code | Missing
+
+
+@attrs.frozen
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@attrs.frozen(kw_only=True)
+class Findings:
+    """The part of a page that differs between an analysis and a design."""
+
+    kind: str
+    headline: Sequence[Block]
+    sections: Sequence[Section]
+    numerical_errors: Sequence[Block]
+
+
+def attempt(item: str, make: Callable[..., Iterable[Block]], *arguments: Any) -> list[Block]:
+    """The blocks that `make` gives. If it refuses, those so far and then the reason."""
+    blocks: list[Block] = []
+    try:
+        for block in make(*arguments):
+            blocks.append(block)
+    except PowerPriorError as error:
+        blocks.append(Missing(item, str(error).rstrip(".")))
+    return blocks
+
+
+def section(title: str, make: Callable[..., Iterable[Block]], *arguments: Any) -> Section:
+    return Section(title, attempt(title, make, *arguments))
+
+
+def grid_of(table: ResultTable, left: int = 1) -> list[Block]:
+    """A result as it prints, with its notes. A row that failed shows its reason."""
+    names = [name for name in table.columns if name not in (*table.hidden, "reason")]
+    names = [name for name in names if set(table[name]) - {None, ""}]
+    rows = [
+        [*(table.shown(name, row) for name in names[:left]), str(row["reason"])]
+        if row.get("reason")
+        else [table.shown(name, row) for name in names]
+        for row in table
+    ]
+    headings = [heading(name) for name in names]
+    headings += ["Reason"] * (len(names) == left and "reason" in table.columns)
+    notes = [Text(" ".join(table.notes), "note")] if table.notes else []
+    return [Grid(headings, rows, left, table.title), *notes]
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column, column.replace("_", " ").capitalize())
+
+
+def error_text(error: float) -> str:
+    return f"{error:.0e}" if error else number(error)

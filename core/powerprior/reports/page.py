@@ -1,0 +1,85 @@
+"""From findings to one HTML page."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from powerprior.belief import Belief, Printable
+from powerprior.errors import UnsupportedError
+from powerprior.power_prior import Fit, PowerPrior
+from powerprior.reports import record
+from powerprior.reports.arms import assumptions
+from powerprior.reports.blocks import Findings, Missing, Section, Text, section
+
+
+@attrs.frozen(repr=False, kw_only=True)
+class Report(Printable):
+    """A finished report. It prints what a reader should not miss."""
+
+    #: "analysis" or "design".
+    kind: str
+    #: The whole page.
+    html: str
+    #: Where it was written, or None.
+    path: Path | None = None
+    #: The findings that the page flags at its top.
+    cautions: tuple[str, ...]
+    #: Each item that could not be computed, and why.
+    missing: tuple[tuple[str, str], ...]
+
+    def __str__(self) -> str:
+        place = f"written to {self.path}" if self.path else "not written to a file"
+        lines = [f"{self.kind.capitalize()} report, {place}."]
+        lines += [f"Caution: {text}" for text in self.cautions]
+        lines += [f"Not given. {item}: {reason}." for item, reason in self.missing]
+        return "\n".join(lines)
+
+
+def require_extra() -> None:
+    absent = [name for name in ("jinja2", "matplotlib") if not importlib.util.find_spec(name)]
+    if absent:
+        raise UnsupportedError(
+            f"a report needs {' and '.join(absent)}: pip install 'powerprior[report]'"
+        )
+
+
+def render(findings: Findings, arms: Mapping[str, Belief], origin: record.Origin) -> Report:
+    import jinja2
+
+    priors = {
+        name: arm.prior if isinstance(arm, Fit) else arm
+        for name, arm in arms.items()
+        if isinstance(arm, Fit | PowerPrior)
+    }
+    models = [arm.model for arm in arms.values()]
+    sections = [
+        *findings.sections,
+        section("Assumptions, and what a discount does not mean", assumptions, priors),
+        section("Conformance tests of the model", record.conformance, models),
+        section("Inputs", record.inputs, origin, arms),
+        section("Software versions", record.versions, models),
+        Section("Numerical errors", findings.numerical_errors),
+        section("Reproducing this report", record.reproduction, origin),
+    ]
+    blocks = [block for each in sections for block in each.blocks]
+    cautions = tuple(b.text for b in blocks if isinstance(b, Text) and b.style == "caution")
+    missing = tuple((b.item, b.reason) for b in blocks if isinstance(b, Missing))
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("powerprior", "reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = environment.get_template("page.html").render(
+        title=f"Power prior {findings.kind}",
+        headline=findings.headline,
+        sections=sections,
+        cautions=cautions,
+        missing=list(dict(missing)),
+    )
+    return Report(kind=findings.kind, html=html, cautions=cautions, missing=missing)

@@ -1,0 +1,94 @@
+"""Where a page came from: its inputs, the software and its tests, and how to write it again."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import hashlib
+import importlib.metadata
+import platform
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+import attrs
+
+from powerprior.belief import Belief
+from powerprior.likelihood import Model
+from powerprior.registry import registry
+from powerprior.reports.arms import data_grid
+from powerprior.reports.blocks import Block, Code, Facts, Grid, Text
+from powerprior.testing import check
+from powerprior.trial import Trial
+from powerprior.version import __version__
+
+_LIBRARIES = "numpy", "scipy", "attrs", "pluggy", "matplotlib", "jinja2"
+_checked = functools.cache(check)
+
+
+@attrs.frozen(kw_only=True)
+class Origin:
+    """The files that were read, and the command or code that reads them again."""
+
+    recipe: Callable[[], Code]
+    trial: Trial | None = None
+    plan_file: Path | None = None
+    plan_bytes: bytes = b""
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for file in (self.plan_file, self.trial and self.trial.file) if file]
+
+
+def inputs(origin: Origin, arms: Mapping[str, Belief]) -> Iterator[Block]:
+    yield data_grid(arms)
+    trial = origin.trial
+    facts: dict[str, str] = {}
+    if trial and trial.sha256:
+        sheet = f", sheet {trial.sheet!r}" * bool(trial.sheet)
+        facts |= {"Table": f"{trial.file}{sheet}", "SHA-256 of the table": trial.sha256}
+    if origin.plan_file:
+        digest = hashlib.sha256(origin.plan_bytes).hexdigest()
+        facts |= {"Plan": str(origin.plan_file), "SHA-256 of the plan": digest}
+    yield (
+        Facts(facts) if facts else Text("The inputs came from Python, so there is no file to hash.")
+    )
+    if origin.plan_file:
+        yield Text("The plan follows. Any option under “Reproducing this report” overrides it.")
+        yield Code(origin.plan_bytes.decode("utf-8-sig").strip(), "toml")
+
+
+def conformance(models: Iterable[Model]) -> Iterator[Block]:
+    for cls in dict.fromkeys(map(type, models)):
+        found = _checked(cls)
+        counts = collections.Counter(result.status for result in found.results)
+        tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
+        yield Text(
+            f"The model {found.name} {'passed' if found.passed else 'FAILED'} the conformance "
+            f"suite, run on its example data as this report was written: {tally}.",
+            "plain" if found.passed else "caution",
+        )
+        others = [result for result in found.results if result.status != "passed"]
+        if others:
+            yield Grid(
+                ["Result", "Law", "Why"], [[r.status, r.statement, r.detail] for r in others], 3
+            )
+        held = dict.fromkeys(r.law.replace("_", " ") for r in found.results if r.status == "passed")
+        yield Text(f"Laws that held: {'; '.join(held) or 'none'}.", "note")
+
+
+def versions(models: Iterable[Model]) -> Iterator[Block]:
+    facts, installed = {"powerprior": __version__}, registry()
+    for model in models:
+        offer = installed.offers("model").get(model.name)
+        is_installed = offer and offer.cls is type(model)
+        source = installed.source(offer.plugin) if offer and is_installed else ("not registered",)
+        facts[f"Model {model.name}"] = " ".join(filter(None, source))
+    facts["Python"] = f"{platform.python_version()} on {platform.system()} {platform.machine()}"
+    facts["Libraries"] = ", ".join(f"{n} {importlib.metadata.version(n)}" for n in _LIBRARIES)
+    yield Facts(facts)
+
+
+def reproduction(origin: Origin) -> Iterator[Block]:
+    code = origin.recipe()
+    yield Text("With the versions above, and any files that it names, this gives the same results.")
+    yield code

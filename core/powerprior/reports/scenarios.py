@@ -1,0 +1,120 @@
+"""True values for a design, where its plan leaves them to the report."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior.arrays import Array, Values
+from powerprior.borrowing import at_one_discount
+from powerprior.design import Design
+from powerprior.design.arm import Arm
+from powerprior.distributions.base import Distribution
+from powerprior.errors import UndefinedError
+
+Truth = dict[str, Array]
+#: Each arm's true values, as the keywords of a design's methods.
+Truths = dict[str, Any]
+
+#: The design prior that the history gives is this many equally likely values.
+DRAWS = 100
+_TAILS = {5: [0.001, 0.05, 0.5, 0.95, 0.999], 3: [0.01, 0.5, 0.99]}
+
+
+@attrs.frozen
+class Scenarios:
+    design: Design
+    #: Each arm's values in the plan's own scenarios. Empty if it has none.
+    given: list[Truth]
+
+    @property
+    def arm(self) -> Arm:
+        """The control arm, or the only one."""
+        return self.design.arms[0]
+
+    @property
+    def name(self) -> str:
+        """The parameter that the rule is about."""
+        return self.arm.model.parameter(self.design.success.criteria[0].parameter)
+
+    @property
+    def is_range(self) -> bool:
+        """Whether the plan itself goes over a range of the first arm's values."""
+        return bool(self.given) and len(np.unique(self.given[0][self.name])) >= 3
+
+    def plausible(self) -> Array:
+        """Round values around the history. One arm has the margin too."""
+        claim, spread = self.design.success.criteria[0], self._spread
+        values = spread.ppf(_TAILS[3 if self.design.method == "simulation" else 5])
+        digits = 1 - math.floor(math.log10(np.ptp(values) / 4))
+        values = np.where(np.round(values, digits) == 0, values, np.round(values, digits))
+        return np.unique([*values, *[claim.margin] * (claim.scale is None)])
+
+    def likely(self) -> Array:
+        """Equally likely values under the whole history at full weight."""
+        return np.asarray(self._history(1, self.name).ppf((np.arange(DRAWS) + 0.5) / DRAWS))
+
+    @property
+    def effect(self) -> float | None:
+        """The plan's first effect at which the claim holds, else none, else a detectable one."""
+        claim = self.design.success.criteria[0]
+        scale, sign = claim.scale, 1 if claim.side == "above" else -1
+        if scale is None:
+            return None
+        values = [truth[self.name] for truth in self.given]
+        planned = scale.effect(values[1], values[0]) if values else []
+        for effect in (float(f"{each:.10g}") for each in (*planned, scale.null)):
+            if sign * (effect - claim.margin) > 0 and math.isfinite(effect):
+                return effect
+        # The width of one arm's interval is about the effect that two such arms can detect.
+        step = sign * np.ptp(scale.link(np.array(self._spread.interval())))
+        return float(
+            f"{claim.margin * np.exp(step) if scale.is_ratio else claim.margin + step:.3g}"
+        )
+
+    def at(self, values: Values, effect: float | None) -> Truths:
+        """The first arm at `values`, and the second at `effect` from it, where that is possible."""
+        scale, values = self.design.success.criteria[0].scale, np.atleast_1d(values)
+        if scale is None:
+            return {self.arm.name: self._moved(0, values)}
+        treated, (low, high) = scale.threshold(values, effect), self.arm.support(self.name)
+        possible = (low <= treated) & (treated <= high)
+        if not possible.any():
+            raise UndefinedError(f"the effect {effect:g} puts the treatment arm out of range")
+        return {
+            "control": self._moved(0, values[possible]),
+            "treatment": self._moved(1, treated[possible]),
+        }
+
+    def _moved(self, place: int, values: Array) -> Truth:
+        """The arm's other parameters are those of the plan's first scenario, or of the history."""
+        names = [name for name in self.arm.model.parameters if name != self.name]
+        others = {
+            name: self.given[place][name][0] if self.given else self._history(1, name).ppf(0.5)
+            for name in names
+        }
+        # Parameters that are parts of one whole must make room for each other.
+        if others and all(self.arm.support(name) == (0, 1) for name in (self.name, *names)):
+            others = {n: (1 - values) * part / sum(others.values()) for n, part in others.items()}
+        return others | {self.name: values}
+
+    @property
+    def _spread(self) -> Distribution:
+        """Where the history would put the parameter, if it were no larger than the planned arm."""
+        model, planned = self.arm.model, self.arm.planned
+        past = sum(model.size(study) or 0 for study in self.arm.prior.historical)
+        size = planned and model.size(planned)
+        return self._history(min(1, size / past) if size and past else 1, self.name)
+
+    def _history(self, discount: float, name: str) -> Distribution:
+        prior = self.arm.prior
+        found = at_one_discount(prior.problem, discount, name) if prior.historical else None
+        if found is None:
+            raise UndefinedError(
+                f"the {self.arm.name} arm has no history that says which values of {name} are "
+                "plausible, so the plan must give them"
+            )
+        return found

@@ -1,0 +1,217 @@
+"""From what a user has in hand to a written report."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from powerprior import fields, registry
+from powerprior.analysis import Analysis, analyse
+from powerprior.assessment import Question
+from powerprior.comparison import arms_of
+from powerprior.contrasts import Contrast, contrast
+from powerprior.design import Design
+from powerprior.design.planned import build_design
+from powerprior.errors import InputError, unknown
+from powerprior.likelihood import Model
+from powerprior.output import write_whole
+from powerprior.plan import Plan
+from powerprior.power_prior import Fit
+from powerprior.reports.analysed import analysis_findings
+from powerprior.reports.blocks import Code
+from powerprior.reports.designed import DesignFindings
+from powerprior.reports.page import Report, render, require_extra
+from powerprior.reports.record import Origin
+from powerprior.reports.script import script
+from powerprior.success import Success
+from powerprior.trial import Trial
+
+Output = str | os.PathLike[str] | None
+
+KINDS = "analysis", "design"
+_FIT_KEYS = "treatment", "success", "scale", "parameter"
+_TRIAL_KEYS = (
+    *("model", "baseline", "constants", "discount", "success", "parameter"),
+    *("tolerance", "quadrature", "seed"),
+)
+_DESIGN_KEYS = (
+    *("control", "treatment", "effect"),
+    *("assurance", "sample_size", "calibration", "boundary"),
+)
+
+
+def report(source: Any, output: Output = None, **settings: Any) -> Report:
+    """Write an analysis or a design as one self-contained HTML file. It needs the `report` extra.
+
+    An item that cannot be computed is named in the page with the reason, and in the result's
+    `missing`. The file is written whole or not at all, and never over an input.
+
+    Args:
+        source: The path of a plan or a table, a `Trial` or data frame, a `Fit`, or a `Design`.
+        output: The file to write. Without it the page is only returned, as the result's `html`.
+        **settings: For a path, any key of a plan, which replaces the plan's own, and `kind`
+            ("analysis" or "design"). For a `Trial`: `model`, `success`, `parameter`, and the
+            options of `fit`. For a `Fit`: the `treatment` arm's fit, `success`, `scale` and
+            `parameter`. For a `Design`, the keys of a plan's design section: `control`,
+            `treatment`, `effect`, `assurance`, `sample_size`, `calibration` and `boundary`.
+    """
+    require_extra()
+    recipe = _recipe(source, settings)
+    if isinstance(source, str | os.PathLike):
+        file, keys = Path(source), dict(settings)
+        kind, is_plan = keys.pop("kind", None), file.suffix.lower() == ".toml"
+        plan = _Held.of(Plan.read(file) if is_plan else Plan(data=str(file)), keys)
+        return report_plan(plan, file if is_plan else None, output, kind, recipe)
+    origin = Origin(recipe=recipe)
+    if isinstance(source, Design):
+        _check(settings, _DESIGN_KEYS, output, origin)
+        return _written(_design(source, settings, origin), output)
+    if isinstance(source, Fit):
+        _check(settings, _FIT_KEYS, output, origin)
+        analysis = _compared(source, **settings)
+        return _written(_analysis(analysis, settings.get("parameter"), None, origin), output)
+    if isinstance(source, Trial) or hasattr(source, "columns"):
+        return _report_trial(
+            source if isinstance(source, Trial) else Trial(source), output, settings
+        )
+    raise InputError(
+        "a report needs the path of a plan or a table, a Trial, a fit or a Design, "
+        f"got {type(source).__name__}"
+    )
+
+
+def report_plan(
+    plan: Plan, plan_file: Path | None, output: Output, kind: str | None, recipe: Callable[[], Code]
+) -> Report:
+    """The report of a plan that was read from `plan_file`, and perhaps changed since."""
+    if kind not in (None, *KINDS):
+        raise unknown("kind of report", kind, KINDS)
+    trial = plan.trial() if plan.data or not plan.design else None
+    content = plan_file.read_bytes() if plan_file else b""
+    origin = Origin(recipe=recipe, trial=trial, plan_file=plan_file, plan_bytes=content)
+    _check({}, (), output, origin)
+    plan = _Held.of(plan, {"data": trial})
+    if (kind or _kind(plan, trial)) == "design":
+        return _written(_design(build_design(plan, trial), plan.design, origin), output)
+    return _written(_analysis(analyse(plan, trial), plan.parameter, plan, origin), output)
+
+
+@attrs.frozen(kw_only=True)
+class _Held(Plan):
+    """A plan that may hold objects. It reads its table once, so the hash is of what was used."""
+
+    data: Any = None
+    model: Any = None
+    quadrature: Any = None
+    success: Any = None
+
+    @classmethod
+    def of(cls, plan: Plan, changes: Mapping[str, Any]) -> _Held:
+        keys = attrs.asdict(plan, recurse=False)
+        if not isinstance(changes.get("model"), str | None):
+            keys |= {"baseline": {}, "constants": {}}  # a built model has its own
+        return fields.build(cls, keys | dict(changes), "setting")
+
+    def trial(self) -> Trial:
+        return self.data if isinstance(self.data, Trial) else super().trial()
+
+    def built_model(self) -> Model:
+        if isinstance(self.model, str | None):
+            return super().built_model()
+        return registry.model(self.model, self.baseline or None, **self.constants)
+
+
+def _kind(plan: Plan, trial: Trial | None) -> str:
+    """A plan with a design is one, until its table has the trial's final data."""
+    if not plan.design:
+        return "analysis"
+    model, arms = plan.built_model(), ("control", "treatment")
+    has_data = trial and any(trial.studies(model, "current", arm) for arm in arms)
+    return "analysis" if has_data and not plan.design.get("interim") else "design"
+
+
+def _report_trial(trial: Trial, output: Output, settings: Mapping[str, Any]) -> Report:
+    """A trial does not say how it was read, so the code that reproduces it holds its studies."""
+
+    def recipe() -> Code:
+        first, *others = analysis.arms.values()
+        keys = {
+            "treatment": others[0] if others else None,
+            "success": analysis.verdict and analysis.verdict.rule,
+            "scale": analysis.effects[0].scale.name if others and not analysis.verdict else None,
+            "parameter": plan.parameter,
+        }
+        return _recipe(first, {name: value for name, value in keys.items() if value})()
+
+    origin = Origin(recipe=recipe, trial=trial)
+    _check(settings, _TRIAL_KEYS, output, origin)
+    plan = _Held.of(Plan(), settings)
+    analysis = analyse(plan, trial)
+    return _written(_analysis(analysis, plan.parameter, None, origin), output)
+
+
+def _compared(
+    control: Fit,
+    treatment: Fit | None = None,
+    success: Any = None,
+    scale: str | None = None,
+    parameter: str | None = None,
+) -> Analysis:
+    arms: dict[str, Any] = arms_of(control, treatment)
+    question = Question.of(len(arms), success, scale, parameter)
+    rule: Success | None = question.success
+    if rule and scale:
+        raise InputError("a success rule has its own scale, so give one of success and scale")
+    verdict = rule.evaluate(**arms) if rule else None
+    effects = [
+        e for e in dict.fromkeys(verdict.effects if verdict else ()) if isinstance(e, Contrast)
+    ]
+    if question.scale and not verdict:
+        effects = [contrast(**arms, scale=question.scale, parameter=parameter)]
+    control.model.parameter(parameter)  # refuses a misspelt name
+    return Analysis(arms, tuple(effects), verdict)
+
+
+def _analysis(
+    analysis: Analysis, parameter: str | None, plan: Plan | None, origin: Origin
+) -> Report:
+    return render(analysis_findings(analysis, parameter, plan), analysis.arms, origin)
+
+
+def _design(design: Design, keys: Mapping[str, Any], origin: Origin) -> Report:
+    found = DesignFindings(design, keys, origin.trial)
+    return render(found.findings(), found.priors, origin)
+
+
+def _recipe(source: Any, settings: Mapping[str, Any]) -> Callable[[], Code]:
+    return lambda: Code(script(source, settings), "python")
+
+
+def _check(
+    settings: Mapping[str, Any], valid: tuple[str, ...], output: Output, origin: Origin
+) -> None:
+    """Refuse, before any work, a setting that does not apply and an output that cannot be used."""
+    for key in settings.keys() - set(valid):
+        raise unknown("setting", key, valid)
+    if output is None:
+        return
+    if not isinstance(output, str | os.PathLike):
+        raise InputError(f"output must be the path of a file, got {type(output).__name__}")
+    target = Path(output)
+    if os.path.isdir(target) or not os.path.isdir(target.parent):
+        cause = "it is a folder" if os.path.isdir(target) else "its folder does not exist"
+        raise InputError(f"cannot write {target}: {cause}")
+    for file in origin.files:
+        if os.path.exists(target) and os.path.exists(file) and target.samefile(file):
+            raise InputError(f"cannot write {target}: it is the input {file}")
+
+
+def _written(made: Report, output: Output) -> Report:
+    if output is None:
+        return made
+    write_whole(output, made.html)
+    return attrs.evolve(made, path=Path(output))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from powerprior_binomial.distributions import BetaBinomialCounts, Binomial
+from powerprior_binomial.distributions import BetaBinomialCounts, Binomial, chance_below
 from powerprior_normal.distributions import Gaussian, InverseRootGamma, SampleSD, StudentT
 from powerprior_poisson.distributions import ExposureUntil, GammaPoissonCounts, PoissonCounts
 
@@ -85,6 +85,28 @@ def test_beta_binomial_tails_by_either_route(n):
     below = [mp.mpf(int(x) + 1) * (int(x) + 2) / ((n + 1) * (n + 2)) for x in k]
     assert BetaBinomialCounts(n, 2.0, 1.0).cdf(k) == close(below, 1e-6)
     assert BetaBinomialCounts(n, 1.0, 2.0).sf(n - k - 1) == close(below, 1e-6)
+
+
+@pytest.mark.parametrize("n", [1, 300, 20_000])
+def test_integrated_tails_match_summed_probabilities(n):
+    shapes = np.array([1e-140, 0.05, 1, 40, 2e3, 1e9])
+    a, b = (each.ravel() for each in np.meshgrid(shapes, shapes))
+    terms = BetaBinomialCounts(n, a, b).pmf(np.arange(n + 1)[:, None])
+    for k in {0, n // 50, n // 2, n - 1}:
+        pair = (a, b), (k + 1, n - k)
+        with np.errstate(all="ignore"):
+            found = [chance_below(*pair), chance_below(*pair[::-1])]
+        expected = np.array([terms[: k + 1].sum(axis=0), terms[k + 1 :].sum(axis=0)])
+        assert found == pytest.approx(expected, rel=1e-7, abs=1e-250)
+
+
+@pytest.mark.parametrize("shape", [1e-140, 1e-3])
+def test_an_exposure_whose_ratio_to_the_rate_overflows(shape):
+    until = ExposureUntil(5, shape, 1e-140)
+    with mp.workdps(200):
+        later = mp.betainc(shape, 5, 0, mp.mpf(1e-140) / 1e300, regularized=True)
+        assert (until.cdf(1e300), until.sf(1e300)) == close([1 - later, later])
+    assert until.ppf(0.9) == np.inf
 
 
 @pytest.mark.parametrize("score", [-8, -4.5, 0, 6])

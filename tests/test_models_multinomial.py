@@ -158,3 +158,12 @@ def test_simulation_needs_categories_and_shares_that_add_up():
     assert study.counts == pytest.approx({"a": 0.25e9, "b": 0.75e9}, rel=1e-3)
     with pytest.raises(InputError, match="add to 1"):
         model.simulate({"a": 0.25, "b": 0.7}, model.planned(10), rng)
+
+
+def test_labels_of_one_type_are_counted_as_mixed_ones_are():
+    model = pp.model("multinomial")
+    for outcome in ([2, 10, 2], [2.0, 10.0, 2.0], ["2", "10", "2"], [2, 10.0, "2"]):
+        assert model.study({"outcome": outcome}).counts == {"2": 2, "10": 1}
+    assert model.study({"outcome": [1, True]}).counts == {"1": 1, "True": 1}
+    with pytest.raises(pp.PowerPriorError, match=r"observation 3 .* got 0\.5"):
+        model.study({"outcome": [1.0, 1.0, 0.5]})

@@ -6,11 +6,12 @@ import functools
 
 import attrs
 import numpy as np
-from scipy.special import betainc, betaincc
+from scipy.special import betainc, betaincc, expit, polygamma
 
-from powerprior.plugin import Array, Beta, Compound, Distribution, Values, special
+from powerprior.plugin import Array, Distribution, Values, special
 
-_LONGEST_SUM = 200_000
+_LONGEST_SUM, _MOST_TERMS = 20_000, 10_000_000
+_STEP = 1 / 12
 
 
 def log_binomial(events: Values, n: Values, p: Values, q: Values) -> Values:
@@ -40,6 +41,28 @@ def log_weighted_evidence(
     total = alpha + beta + weight * n
     p, q = (alpha + added[0]) / total, (beta + added[1]) / total
     return weight * log_binomial(events, n, p, q) + log_beta_ratio(alpha, beta, p, q, added)
+
+
+def chance_below(first: tuple[Values, Values], second: tuple[Values, Values]) -> Values:
+    """P(X < Y) for independent beta variables of these shapes. One has both shapes of 1 or more."""
+    a, b, c, d = np.broadcast_arrays(*first, *second)
+    # The rarer order is worked out, and the other follows from it.
+    usual = a / b < c / d
+    a, b, c, d = np.where(usual, [c, d, a, b], [a, b, c, d])
+    # X < Y is 1 - Y < 1 - X, so Y can be made the narrower, and X's cdf averaged over it.
+    wider = polygamma(1, c) + polygamma(1, d) > polygamma(1, a) + polygamma(1, b)
+    a, b, c, d = np.where(wider, [d, c, b, a], [a, b, c, d])
+    # In the logit, the terms peak where the product of the two densities does.
+    centre, width = np.log((a + c) / (b + d)), 3 * np.sqrt(1 / (a + c) + 1 / (b + d))
+    remainder = special.log_gamma_remainder
+    constant, total = remainder(c + d) - remainder(c) - remainder(d), np.zeros(a.shape)
+    for step in np.arange(-4, 4.01, _STEP):
+        p, q = (expit(sign * (centre + width * np.sinh(step))) for sign in (1, -1))
+        misfit = special.deviance(c, (c + d) * p) + special.deviance(d, (c + d) * q)
+        cdf = betainc(a, b, p, out=np.zeros(a.shape), where=p <= q)
+        cdf = betaincc(b, a, q, out=cdf, where=p > q)
+        total += np.exp(constant - misfit) * cdf * width * np.cosh(step) * _STEP
+    return np.where(usual, 1 - total, total)
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -97,8 +120,12 @@ class BetaBinomialCounts(Distribution):
 
     def _tail_of(self, x: Array, *, upper: bool) -> Values:
         batch = np.broadcast(self.alpha, self.beta).shape
-        if self.n * np.prod(batch) > 50 * _LONGEST_SUM or self.n > _LONGEST_SUM:
-            return np.vectorize(self._integrated_tail)(x, self.alpha, self.beta, upper)
+        if self.n > _LONGEST_SUM or self.n * np.prod(batch) > _MOST_TERMS:
+            # At most x of n uniforms lie below a probability if the next in order lies above it.
+            pair = (self.alpha, self.beta), (x + 1, self.n - x)
+            return np.where(
+                x < self.n, chance_below(*pair[:: -1 if upper else 1]), float(not upper)
+            )
         last = (self.n - 1 - x if upper else x).astype(int)
         return np.where(
             last < 0, 0.0, self._sums[(int(upper), last, *np.indices(batch, sparse=True))]
@@ -114,12 +141,6 @@ class BetaBinomialCounts(Distribution):
         logs = np.concatenate([np.zeros((1, *batch)), np.log(ratios).cumsum(axis=0)])
         terms = np.exp(logs - logs.max(axis=0))
         return np.asarray(np.cumsum([terms, terms[::-1]], axis=1) / terms.sum(axis=0))
-
-    def _integrated_tail(self, x: float, alpha: float, beta: float, upper: bool) -> float:
-        if alpha > beta:  # a probability keeps its digits near 0, not near 1
-            x, alpha, beta, upper = self.n - x - 1, beta, alpha, not upper
-        compound = Compound(functools.partial(Binomial, self.n), Beta(alpha, beta))
-        return float(compound.sf(x) if upper else compound.cdf(x))
 
     def _mean(self) -> Values:
         return self.n * self.alpha / (self.alpha + self.beta)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -193,8 +194,7 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
         return super().study(data)
 
     def from_observations(self, columns: Mapping[str, Any]) -> CategoryCounts:
-        outcomes = enumerate(fields.as_entries("outcome", columns["outcome"]), 1)
-        tally = collections.Counter(_as_category(row, value) for row, value in outcomes)
+        tally = _tally(fields.as_entries("outcome", columns["outcome"]))
         # Shorter whole numbers first, so that 10 follows 9.
         order = sorted(tally, key=lambda label: (label.isdigit() and len(label), label))
         return Tally(counts={label: tally[label] for label in order})
@@ -255,6 +255,15 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
 def _totals_from(values: Array) -> Array:
     """Each entry plus those after it on the last axis."""
     return values[..., ::-1].cumsum(axis=-1)[..., ::-1]
+
+
+def _tally(outcomes: list[Any]) -> collections.Counter[str]:
+    # Counting first is far faster. But it takes True for 1, and cannot name a bad label's row.
+    if len(set(map(type, outcomes))) == 1 and np.isscalar(outcomes[0]):
+        counted = collections.Counter(outcomes).items()
+        with contextlib.suppress(InputError):
+            return collections.Counter({_as_category(0, value): n for value, n in counted})
+    return collections.Counter(_as_category(row, value) for row, value in enumerate(outcomes, 1))
 
 
 def _as_category(row: int, value: Any) -> str:

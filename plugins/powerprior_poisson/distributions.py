@@ -8,6 +8,8 @@ from scipy.special import betainc, betaincc
 
 from powerprior.plugin import Distribution, Gamma, Values, special
 
+_LEAST_SHARE = 1e-200
+
 
 def log_poisson(events: Values, expected: Values) -> Values:
     return -special.log_factorial_remainder(events) - special.deviance(events, expected)
@@ -76,7 +78,12 @@ class GammaPoissonCounts(Distribution):
     def _tail_of(self, x: Values, *, upper: bool) -> Values:
         # Pass whichever share is the smaller: the other has lost its digits.
         total = self.rate + self.exposure
-        by_rate = (betaincc if upper else betainc)(self.shape, x + 1, self.rate / total)
+        share = np.maximum(self.rate / total, _LEAST_SHARE)
+        by_rate = (betaincc if upper else betainc)(self.shape, x + 1, share)
+        if np.any(share == _LEAST_SHARE):
+            # Below there the share may underflow, but the cdf is proportional to share ** shape.
+            fall = self.shape * np.minimum(np.log(self.rate / _LEAST_SHARE) - np.log(total), 0)
+            by_rate = by_rate - (1 - by_rate) * np.expm1(fall) if upper else by_rate * np.exp(fall)
         by_exposure = (betainc if upper else betaincc)(x + 1, self.shape, self.exposure / total)
         return np.where(self.rate < self.exposure, by_rate, by_exposure)
 

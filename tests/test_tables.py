@@ -130,7 +130,7 @@ FAULTY = [
     (CLEAN.replace(",arm,", ",Group,"), "column 'Group' looks like 'arm'"),
     ("source,TRT01P,outcome\ncurrent,A,1\ncurrent,B,0", "column 'TRT01P' looks like 'arm'"),
     ("source,STUDYID,outcome\nhistorical,A,1\nhistorical,B,0", "'STUDYID' looks like 'study'"),
-    ("source,exposure (y),outcome\ncurrent,2,1\ncurrent,3,0", "looks like 'exposure'"),
+    ("source,person_years,outcome\ncurrent,2,1\ncurrent,3,0", "'outcome' and 'exposure'"),
     (
         CLEAN.replace("events", "Event"),
         "needs a column for 'events' and 'exposure'.*'Event=events'",

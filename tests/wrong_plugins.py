@@ -92,6 +92,18 @@ class ZeroCountsAsProper(Poisson):
         return (hyper.shape >= 0) & (hyper.rate >= 0)
 
 
+@caught_by("proper_means_usable")
+class ProperIgnoresTheShape(Poisson):
+    def is_proper(self, hyper):
+        return hyper.rate > 0
+
+
+@caught_by("proper_means_usable")
+class ProperNeedsAMode(BetaBinomial):
+    def is_proper(self, hyper):
+        return (hyper.alpha >= 1) & (hyper.beta >= 1)
+
+
 # Constants
 
 
@@ -343,6 +355,12 @@ class ObservedIsTheCount(Poisson):
 @caught_by("size_measures_the_data")
 class SizeIsTheEvents(BetaBinomial):
     size_field = "events"
+
+
+@caught_by("studies_can_be_planned")
+class PlansEventsForPatients(BetaBinomial):
+    def planned(self, size=None, **known):
+        return self.study({"events": size, "n": 2 * size})
 
 
 @caught_by("bad_data_are_refused")

@@ -175,9 +175,11 @@ def nested(cls: type[Any]) -> Any:
     """A field that holds the attrs class `cls`, given as an instance or a mapping."""
 
     def convert(name: str, value: Any) -> Any:
-        return value if isinstance(value, cls) else build(cls, value or {}, f"{name} field")
+        if isinstance(value, cls):
+            return value
+        return build(cls, {} if value is None else value, f"{name} field")
 
-    return checked(convert, attrs.Factory(cls))
+    return checked(convert, attrs.Factory(lambda: convert(cls.__name__, None)))
 
 
 def build(cls: type[T], values: Any, kind: str = "field") -> T:

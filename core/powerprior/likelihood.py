@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from powerprior.arrays import Values
 from powerprior.distributions.base import Distribution
-from powerprior.errors import UnsupportedError, unknown
+from powerprior.errors import InputError, UnsupportedError, unknown
 from powerprior.example import Example
 from powerprior.fields import as_label, build, checked
 
@@ -59,7 +60,7 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
     meaning: ClassVar[str] = "theta"
     #: The class of one study.
     study_type: ClassVar[type[Study]]
-    #: The study's fields that are random. A planned study has zeros there.
+    #: The study's fields that are random. A planned study has stand-ins there.
     outcome_fields: ClassVar[tuple[str, ...]] = ()
     #: The study's field that holds its size, and what that counts.
     size_field: ClassVar[str | None] = None
@@ -125,9 +126,9 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
             required=tuple(field.name for field in own if field.default is attrs.NOTHING),
             optional=tuple(field.name for field in own if field.default is not attrs.NOTHING),
         )
-        raw = self.observation_fields
-        observations = Layout(required=raw[:1], optional=raw[1:], observations=True)
-        return (summaries, observations) if raw else (summaries,)
+        # A table's other columns are ignored, so a misnamed optional one would go unseen.
+        raw = Layout(required=self.observation_fields, observations=True)
+        return (summaries, raw) if raw.required else (summaries,)
 
     def size(self, study: StudyT) -> float | None:
         """The study's size in `size_unit`, if known. The core skips a study of size 0."""
@@ -147,7 +148,14 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
             if self.size_field is None:
                 raise self._lacks("size_field")
             fields[self.size_field] = size
-        return self.study(dict.fromkeys(self.outcome_fields, 0) | fields)
+        try:
+            return self.study(dict.fromkeys(self.outcome_fields, 0) | fields)
+        except InputError:
+            # Nothing reads the outcomes, but they must be valid, and a total cost cannot be 0.
+            stand_in = fields.get(self.size_field or "", 1)
+            with contextlib.suppress(InputError):
+                return self.study(dict.fromkeys(self.outcome_fields, stand_in) | fields)
+            raise
 
     def can_learn(self, hyper: HyperT) -> Values:
         """Whether `log_evidence` at `hyper` can be compared between discounts.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -15,7 +15,6 @@ from powerprior.plugin import (
     Example,
     Gamma,
     InputError,
-    Layout,
     Parameters,
     UnsupportedError,
     Values,
@@ -90,10 +89,6 @@ class Exponential(GammaRate[SurvivalStudy]):
         times = fields.column(columns, "time", "non-negative")
         events = fields.column(columns, "event", "flag", length=len(times))
         return SurvivalStudy(events=events.sum(), exposure=times.sum(), n=len(times))
-
-    def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
-        summaries, _ = super().layouts(header)
-        return summaries, Layout(required=self.observation_fields, observations=True)
 
     def data(self, study: SurvivalStudy) -> dict[str, Any]:
         return {name: value for name, value in super().data(study).items() if value is not None}
@@ -182,4 +177,6 @@ class Exponential(GammaRate[SurvivalStudy]):
                 {"events": 3, "exposure": 4.75, "n": 4},
             ),
         )
-        return [example]
+        studies = [(7, 11.5, 9), (3, 3.25, 4), (12, 14.0, 15)]
+        followed = [{"events": d, "exposure": t, "n": n} for d, t, n in studies]
+        return [example, attrs.evolve(example, constants={"follow_up": 2.5}, studies=followed)]

@@ -80,7 +80,7 @@ def predictive_averages_over_the_prior(case: Case) -> None:
     """The predictive distribution is that of a study whose parameters are drawn from the prior."""
     case.needs("predictive")
     routes = [_predictive_by_evidence, _predictive_by_sampling, _predictive_by_simulation]
-    if not any([route(case) for route in routes]):  # noqa: C419 (every route must run)
+    if not sum(route(case) for route in routes):
         raise Skip("it needs sampling, or simulate and a predictive for every random outcome")
 
 

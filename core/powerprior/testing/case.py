@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -16,7 +16,7 @@ from powerprior.errors import UnsupportedError
 from powerprior.example import Data, Example
 from powerprior.hyper import Hyper
 from powerprior.likelihood import Model, Parameters, Study
-from powerprior.testing.law import EXACT, Broken, Skip, agree, given, law, require
+from powerprior.testing.law import EXACT, Broken, Skip, agree, require
 
 #: A weight with no special meaning, so that w, w squared and 1 - w all differ.
 PART = 0.37
@@ -176,18 +176,20 @@ def stacked(each: Sequence[Hyper]) -> Hyper:
     return type(each[0])(*map(np.array, zip(*each, strict=True)))
 
 
-@law("examples() is missing or incomplete, or the model is not declared as the guide shows")
-def example_is_usable(case: Case) -> None:
-    """The model has an example with a proper baseline and three or more valid studies."""
-    example = case.example
-    with given(str(example.baseline)):
-        model, hyper = case.model, case.model.initial()
-        require(hasattr(hyper, "_fields"), f"initial() gives {hyper!r}, which is no NamedTuple")
-        require(model.is_proper(hyper), "the example's baseline is not proper")
-    require(len(set(map(repr, case.studies))) >= 3, "there are fewer than three different studies")
-    require([model.size(study) != 0 for study in case.studies], "a study has size 0")
-    for method in ("draw", "log_joint"):
-        require(model.supports(method), f"a model with several parameters must provide {method}")
-    require(set(case.points) == set(model.parameters), "draw does not give every parameter")
-    for name, reason in example.expected_failures.items():
-        require(isinstance(reason, str) and bool(reason.strip()), f"{name} fails without a reason")
+def with_each_number(data: Data, number: Any) -> Iterator[dict[str, Any]]:
+    """Copies of `data`, each with `number` in place of one field's first number."""
+    for name, value in data.items():
+        changed = _with_first_number(value, number)
+        if changed is not None:
+            yield {**data, name: changed}
+
+
+def _with_first_number(value: Any, number: Any) -> Any:
+    """`value` with its first number replaced, or None if it does not start with one."""
+    if isinstance(value, Mapping | list | tuple | np.ndarray) and len(value):
+        copy: Any = dict(value) if isinstance(value, Mapping) else list(value)
+        first = next(iter(copy)) if isinstance(copy, dict) else 0
+        copy[first] = _with_first_number(copy[first], number)
+        return None if copy[first] is None else copy
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    return number if is_number else None

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from powerprior.errors import InputError
+from powerprior.errors import InputError, UnsupportedError
 from powerprior.example import Data
-from powerprior.testing.case import Case
+from powerprior.testing.case import Case, with_each_number
 from powerprior.testing.law import EXACT, Broken, Skip, agree, given, law, require
 
 
@@ -65,6 +65,25 @@ def size_measures_the_data(case: Case) -> None:
             agree("the size of the observations taken twice", twice, 2 * once, EXACT * once)
 
 
+@law("no stand-in for the outcome is valid, or size_field is not set: override planned")
+def studies_can_be_planned(case: Case) -> None:
+    """A model that can be simulated gives a planned study of the size that a design asks for."""
+    case.needs("simulate")
+    model, size = case.model, case.model.size(case.planned)
+    if size is None:
+        raise Skip("the example's studies have no size")
+    with given(f"planned({size}), which is the size of {case.planned}"):
+        try:
+            planned = model.planned(size)
+        except UnsupportedError as error:
+            raise Skip(str(error)) from None
+        except InputError:  # a design may give the other fields by name
+            known = case.example.studies[case.studies.index(case.planned)]
+            planned = model.planned(**{k: known[k] for k in known.keys() - {*model.outcome_fields}})
+        simulated = model.simulate(case.each_point()[0], planned, np.random.default_rng(0))
+        agree("the size", [model.size(planned), model.size(simulated)], size, EXACT * size)
+
+
 @law("a field has no check: use powerprior.plugin.fields, and raise InputError for the rest")
 def bad_data_are_refused(case: Case) -> None:
     """Bad studies, and NaN, text or an unknown field anywhere, raise InputError."""
@@ -94,19 +113,5 @@ def _refused(words: str) -> Iterator[None]:
 def _spoilt(data: Data, *more: float) -> Iterator[dict[str, Any]]:
     """Copies of `data`, each with one thing wrong."""
     yield {**data, "no_such_field": 1}
-    for name, value in data.items():
-        for wrong in (math.nan, "many", *more):
-            changed = _with_first_number(value, wrong)
-            if changed is not None:
-                yield {**data, name: changed}
-
-
-def _with_first_number(value: Any, wrong: Any) -> Any:
-    """`value` with its first number replaced, or None if it does not start with one."""
-    if isinstance(value, Mapping | list | tuple | np.ndarray) and len(value):
-        copy: Any = dict(value) if isinstance(value, Mapping) else list(value)
-        first = next(iter(copy)) if isinstance(copy, dict) else 0
-        copy[first] = _with_first_number(copy[first], wrong)
-        return None if copy[first] is None else copy
-    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    return wrong if is_number else None
+    for wrong in (math.nan, "many", *more):
+        yield from with_each_number(data, wrong)

@@ -97,10 +97,10 @@ def joint_draws_follow_the_density(case: Case) -> None:
 def posterior_is_calibrated(case: Case) -> None:
     """With data simulated from the prior, the truth's rank in the posterior is uniform."""
     case.needs("simulate")
-    model = case.model
+    model, start = case.model, case.model.initial()
     with given(f"{SIMULATIONS} studies like {case.planned}, simulated from the baseline"):
         truth, studies = case.simulations
-        posteriors = stacked([case.after(model.initial(), study) for study in studies])
+        posteriors = stacked([case.after(start, study) for study in studies])
         for name, values in truth.items():
             require_uniform(
                 f"the true {name}", checks.levels(model.marginal(posteriors, name), values)

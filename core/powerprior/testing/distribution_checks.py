@@ -84,7 +84,7 @@ def levels(distribution: Distribution, values: Values) -> Array:
         rounded = np.equal(values, top) * distribution.sf(np.nextafter(top, 0))
         return np.asarray(distribution.cdf(values) - rounded * random)
     place: Values = slice(None)
-    if np.ndim(distribution._mean()) == 0:  # a cdf that is a sum is dear
+    if np.ndim(distribution.pdf(0)) == 0:  # a cdf that is a sum is dear
         values, place = np.unique(values, return_inverse=True)
     below, step = distribution.cdf(values)[place], distribution.pdf(values)[place]
     return np.asarray(below - step * random).clip(0, 1)

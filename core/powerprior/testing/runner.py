@@ -25,7 +25,8 @@ from powerprior.testing import (
     robustness_laws,
     update_laws,
 )
-from powerprior.testing.case import Case, example_is_usable
+from powerprior.testing.case import Case
+from powerprior.testing.declaration import example_is_usable
 from powerprior.testing.law import Broken, Law, Skip
 from powerprior.testing.results import Conformance, Result, Status
 

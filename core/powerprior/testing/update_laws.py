@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from powerprior import hyper as hypers
 from powerprior.arrays import Values
-from powerprior.likelihood import Parameters, Study
+from powerprior.errors import InputError
+from powerprior.likelihood import Model, Parameters, Study
 from powerprior.power_prior import PowerPrior
-from powerprior.testing.case import PART, Case
+from powerprior.testing.case import PART, Case, with_each_number
 from powerprior.testing.integration import Cloud, Lattice
 from powerprior.testing.law import EXACT, INTEGRATED, Skip, agree, given, law, require
 
@@ -110,9 +113,10 @@ def evidence_obeys_bayes_rule(case: Case) -> None:
 
 
 def _implied_evidence(case: Case, hyper: hypers.Hyper, study: Study, weight: float) -> Values:
-    model, points = case.model, case.points
+    model, after = case.model, case.model.update(hyper, study, weight)
+    points = case.draws(after, 7)  # the data may rule out other values, as a uniform's largest does
     joint = model.log_joint(hyper, points) + weight * model.log_likelihood(study, points)
-    return joint - model.log_joint(model.update(hyper, study, weight), points)
+    return joint - model.log_joint(after, points)
 
 
 @law("log_evidence is not the integral of log_likelihood against the prior")
@@ -139,20 +143,39 @@ def _integral(case: Case, studies: list[Study], weights: list[float]) -> Cloud:
     )
 
 
-@law("is_proper lets a zero through, or can_learn is stricter than is_proper")
+@law("is_proper has a wrong bound or leaves out a field, or can_learn is stricter than it")
 def proper_means_usable(case: Case) -> None:
-    """Whatever `is_proper` accepts has a finite evidence and a median."""
-    model = case.default_model
-    for study, weight in itertools.product(case.studies, [0.0, PART, 1.0]):
-        with given(f"the default baseline after {study} at weight {weight}"):
-            hyper = hypers.updated(model, model.initial(), [study], np.array([weight]))
-            if model.is_proper(hyper):
-                require(model.can_learn(hyper), "is_proper holds, but can_learn does not")
-                evidence = model.log_evidence(hyper, study, 1.0)
-                require(math.isfinite(evidence), f"is_proper holds, but the evidence is {evidence}")
-                for name in model.parameters:
-                    median = model.marginal(hyper, name).median()
-                    require(not math.isnan(median), f"is_proper holds, but {name} has no median")
+    """`is_proper` accepts just the hyperparameters that give a distribution and an evidence."""
+    for model, weight in itertools.product(_near_the_edge(case), [0.0, 1e-3, 1.0]):
+        with given(f"{model.baseline} after {case.planned} at weight {weight}"):
+            hyper = hypers.updated(model, model.initial(), [case.planned], np.array([weight]))
+            if not model.is_proper(hyper):
+                require(not _has_density(case, model, hyper), "is_proper refuses a proper prior")
+                continue
+            require(model.can_learn(hyper), "is_proper holds, but can_learn does not")
+            evidence = model.log_evidence(hyper, case.planned, 1.0)
+            require(math.isfinite(evidence), f"is_proper holds, but the evidence is {evidence}")
+            for name in model.parameters:
+                level = model.marginal(hyper, name).cdf(case.points[name])
+                require(np.isfinite(level), f"is_proper holds, but {name} has no cdf")
     for words, hyper in case.priors.items():
         with given(words):
             require(case.model.is_proper(hyper), "data made a proper prior improper")
+
+
+def _near_the_edge(case: Case) -> Iterator[Model]:
+    """The default baseline, and the example's with each number in turn at 0 and just above."""
+    yield case.default_model
+    for small in (0, 0.01):
+        for baseline in with_each_number(case.example.baseline, small):
+            with contextlib.suppress(InputError):
+                yield case.build(baseline=baseline).for_studies(case.studies)
+
+
+def _has_density(case: Case, model: Model, hyper: hypers.Hyper) -> bool:
+    try:
+        logs = model.log_joint(hyper, case.points)
+        levels = [model.marginal(hyper, name).cdf(x) for name, x in case.points.items()]
+    except Exception:  # the core never asks this of an improper prior, so it may fail in any way
+        return False
+    return bool(np.isfinite([logs, *levels]).all())

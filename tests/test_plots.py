@@ -72,6 +72,20 @@ def test_a_thin_spike_is_drawn_and_does_not_hide_the_bulk():
     assert y[x < 1].max() > 1.2
 
 
+def test_a_prior_with_very_heavy_tails_stays_in_the_picture():
+    history, current = {"mean": 0, "sd": 1, "n": 50}, {"mean": 3, "sd": 1, "n": 16}
+    fit = pp.fit(
+        "normal-unknown-variance",
+        historical=history,
+        current=current,
+        discount=pp.Learned(0.1, 0.1),
+    )
+    ax = plots.posterior(fit, ax=axes())
+    x, y = curve(ax, "Prior")
+    assert x[y.argmax()] == pytest.approx(0, abs=0.01)
+    assert 2 < ax.get_xlim()[1] < 50
+
+
 def test_zero_events_give_a_pole():
     none = {"events": 0, "exposure": 30}
     ax = plots.posterior(pp.fit("poisson", historical=none, current=none, discount=0.5), ax=axes())
@@ -128,6 +142,27 @@ def test_a_tiny_discount_is_a_density_of_its_logarithm():
     assert ax.get_xscale() == "log"
     assert y == pytest.approx(joint(np.log10(x)) / total, rel=1e-5)
     assert np.trapezoid(y, np.log10(x)) == pytest.approx(1, abs=0.01)
+
+
+def test_a_sampled_fit_against_a_product_rule():
+    history = [counts(8, 20), counts(5, 60)]
+    fit = pp.fit(
+        BINOMIAL, historical=history, current=counts(9, 30), quadrature="quasi-monte-carlo"
+    )
+    nodes, weights = special.roots_sh_legendre(40)
+
+    def evidence(first):  # at the nodes of the second discount
+        shapes = 1 + 8 * first[:, None] + 5 * nodes, 1 + 12 * first[:, None] + 55 * nodes
+        return stats.betabinom.pmf(9, 30, *shapes) * weights, shapes
+
+    masses, (alpha, beta) = evidence(nodes)
+    masses *= weights[:, None]
+    x, y = curve(plots.discount(fit, study=0, ax=axes()), "Posterior")
+    assert y == pytest.approx(evidence(x)[0].sum(axis=1) / masses.sum(), rel=5e-3)
+    assert len(fit.weighted.weights) > 10_000  # so the curve is drawn from a part of them
+    x, y = curve(plots.posterior(fit, ax=axes()), "Posterior")
+    exact = (stats.beta.pdf(x[:, None, None], alpha + 9, beta + 21) * masses).sum(axis=(1, 2))
+    assert y == pytest.approx(exact / exact.max(), abs=1e-3)
 
 
 def test_a_robust_discount_has_two_masses():

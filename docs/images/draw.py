@@ -58,7 +58,7 @@ def main(folder=HERE):
         path = folder / f"{name}.png"
         ax.figure.savefig(path, dpi=180 if name == "tipping" else 110)
         with Image.open(path) as image:
-            small = image.convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
+            small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
         small.save(path, optimize=True)
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from powerprior.arrays import Array
 from powerprior.distributions.base import Distribution
+from powerprior.distributions.mixture import Mixture
 
+_COMPONENTS = 4096
 _ROUNDS = 30
 _MOST_POINTS = 3000
 _TOLERANCE = 0.002  # of the height of the axes
@@ -38,6 +41,26 @@ def trace(
         if not 0 < len(gaps) < _MOST_POINTS - len(x):
             break
     return x[order], values[..., order]
+
+
+def thinned(distribution: Distribution) -> Distribution:
+    """A huge sampled mixture, cut to as many components as a drawing can tell apart."""
+    if not isinstance(distribution, Mixture):
+        return distribution
+    weights = distribution.weights
+    if len(weights) < 2 * _COMPONENTS or weights.min() < 0:
+        return distribution
+    # Even steps through the weight, in order of location and then of spread.
+    with np.errstate(all="ignore"):
+        means, variances = distribution.components._mean(), distribution.components._var()
+    order = np.argsort(means)
+    bands = np.floor(weights[order].cumsum() * math.sqrt(_COMPONENTS))
+    order = order[np.lexsort((variances[order], bands))]
+    chosen = order[
+        weights[order].cumsum().searchsorted((np.arange(_COMPONENTS) + 0.5) / _COMPONENTS)
+    ]
+    equal = np.full(_COMPONENTS, 1 / _COMPONENTS)
+    return Mixture(lambda places: distribution.select(chosen[places]), equal, distribution.limits)
 
 
 def log_peak(x: Array, logs: Array, clear: Array) -> float:

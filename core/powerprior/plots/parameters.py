@@ -16,7 +16,7 @@ from powerprior.distributions.base import Distribution
 from powerprior.errors import ImproperError, ToleranceError, UndefinedError
 from powerprior.plots import canvas as style
 from powerprior.plots.canvas import canvas, finish, note, require
-from powerprior.plots.curves import clear_of_poles, log_peak, trace
+from powerprior.plots.curves import clear_of_poles, log_peak, thinned, trace
 from powerprior.plots.labels import parameter_label
 from powerprior.plots.rows import FIGURES, Interval
 from powerprior.power_prior import Fit
@@ -38,13 +38,14 @@ class _Curve:
 
     @classmethod
     def of(cls, label: str, look: style.Style, distribution: Distribution) -> _Curve:
+        label, distribution = f"{label}: {Interval.of(distribution)}", thinned(distribution)
         low, first, median, third, high = distribution.ppf([0.001, 0.25, 0.5, 0.75, 0.999])
-        if third - first > 1e-3 * min(high - low, distribution.figures.spread):  # cut heavy tails
-            low, high = max(low, 3.5 * first - 2.5 * third), min(high, 5 * third - 4 * first)
+        # Cut heavy tails, but keep the wide part of a mixture that has a spike.
+        sd = distribution.figures.sd
+        reach = max(3.5 * (third - first), 2 * sd if np.isfinite(sd) else 0)
+        low, high = max(low, first - reach), min(high, third + reach)
         body = np.array([low, first, median, third, high])
-        return cls(
-            f"{label}: {Interval.of(distribution)}", look, distribution.logpdf, body, distribution
-        )
+        return cls(label, look, distribution.logpdf, body, distribution)
 
 
 def posterior(fit: Belief, *, parameter: str | None = None, ax: Axes | None = None) -> Axes:
@@ -71,7 +72,7 @@ def posterior(fit: Belief, *, parameter: str | None = None, ax: Axes | None = No
     # Full borrowing marks the narrowest spike that a mixture over the discounts can have.
     pooled = at_one_discount(fit.problem, 1.0, name)
     marks = [*(curve.body for curve in curves), pooled.figures[2:] if pooled else []]
-    seeds = np.concatenate([np.linspace(low, high, 49), *marks])
+    seeds = np.concatenate([np.linspace(low, high, 49), *marks]).clip(low, high)
 
     ax = canvas(ax)
     for entry in entries:
@@ -138,7 +139,9 @@ def _window(curves: list[_Curve], own: Distribution) -> tuple[float, float]:
     """The range of every curve, but for a prior so wide that the others would be lost in it."""
     bodies = [curve.body for curve in curves if curve.look is not style.PRIOR or len(curves) == 1]
     width = np.ptp(np.concatenate(bodies))
-    points = np.concatenate([c.body for c in curves if np.ptp(c.body) <= 8 * width])
+    parts = [part for curve in curves for part in (curve.body, curve.body[1:-1])]
+    near = [part for part in parts if np.ptp(part) <= 8 * width]
+    points = np.concatenate(near)
     low, high = points.min(), points.max()
     pad, support = 0.05 * (high - low or own.figures.spread), own.support()
     return max(low - pad, support[0]), min(high + pad, support[1])
@@ -154,6 +157,8 @@ def _relative(curve: _Curve, seeds: Array, width: float) -> tuple[Array, Array]:
         with np.errstate(over="ignore"):
             return np.asarray(np.exp(logs - log_peak(x, logs, clear(x))))
 
-    x, logs = trace(curve.log_height, seeds[np.isfinite(seeds)], heights)
+    # The peak of a wide prior can lie outside the picture.
+    own = curve.body[np.abs(curve.body) < 1e150]
+    x, logs = trace(curve.log_height, np.r_[seeds, own], heights)
     y = heights(x, logs)
     return x[y < 1e6], y[y < 1e6]

@@ -54,6 +54,10 @@ class Interval:
         return f"{'' if math.isfinite(self.mean) else 'median '}{centre} ({lower}, {upper})"
 
     def _rounded(self, value: float, width: float) -> str:
+        if abs(value) > 1e300:
+            return f"{math.copysign(math.inf, value)}"
+        if 0 < 3 * self.lower < self.upper < 0.002:
+            return f"{value:.2g}"
         if 1e-4 < width < 1e6 and abs(value) < 1e15:
             decimals = max(0, 1 - math.floor(math.log10(width / 2)))
             if self.lower >= 0 and 0 < value < 0.5 * 10**-decimals:  # it must not pass for 0

@@ -148,7 +148,11 @@ class Belief(Printable, abc.ABC):
 
     def _columns(self, discounts: Values) -> Array:
         """Discounts as the user gives them, with a last axis that runs over the studies."""
-        values, studies = np.asarray(discounts), len(self.historical)
+        studies = len(self.historical)
+        try:
+            values = np.asarray(discounts)
+        except ValueError:  # ragged
+            values = np.asarray(None)
         if values.dtype.kind not in "iuf":
             raise InputError(f"a discount must be a number, got {discounts!r}")
         for value in values[~((values >= 0) & (values <= 1))]:
@@ -158,6 +162,6 @@ class Belief(Printable, abc.ABC):
         if values.shape[-1] not in (1, studies):
             raise InputError(
                 f"the last axis of the discounts must have 1 or {studies} entries, one for each "
-                f"historical study, got shape {values.shape}"
+                f"historical study, got shape {values.shape}. For a grid of common discounts give a[:, None]."
             )
         return np.broadcast_to(values.astype(float), (*values.shape[:-1], studies))

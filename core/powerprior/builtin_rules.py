@@ -11,11 +11,12 @@ from powerprior.quadrature.interface import Quadrature
 def powerprior_quadratures() -> list[type[Quadrature]]:
     from powerprior.quadrature.adaptive import Adaptive
     from powerprior.quadrature.grid import Grid
+    from powerprior.quadrature.nested import Nested
     from powerprior.quadrature.product import Product
     from powerprior.quadrature.quasi_monte_carlo import QuasiMonteCarlo
     from powerprior.quadrature.table import Table
 
-    return [Adaptive, Grid, Product, Table, QuasiMonteCarlo]
+    return [Adaptive, Grid, Product, Nested, Table, QuasiMonteCarlo]
 
 
 @hookimpl

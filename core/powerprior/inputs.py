@@ -74,6 +74,8 @@ def read_discount(discount: Any) -> DiscountRule:
         raise InputError(f"discount must be a rule, not its class: write {discount.__name__}()")
     if hasattr(discount, "cdf"):
         return Learned(discount)
+    if hasattr(discount, "items") and any(isinstance(key, str) for key, _ in discount.items()):
+        discount = dict(discount.items())  # a pandas Series with labels is a mapping
     if isinstance(discount, Mapping):
         return Each.of({label: _entry(entry) for label, entry in discount.items()})
     if isinstance(discount, list | tuple) or np.ndim(discount):

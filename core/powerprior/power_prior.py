@@ -13,6 +13,7 @@ from powerprior.arrays import Values
 from powerprior.belief import Belief, Discounts
 from powerprior.borrowing import Borrowing, borrowing
 from powerprior.conflict import Conflict, check_conflict
+from powerprior.discounts.independent import Each
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.problem import Problem, Settings
 from powerprior.discounts.weighted import Weighted
@@ -56,7 +57,7 @@ class PowerPrior(Belief):
         settings = _tuned(Settings(), tolerance, quadrature, seed)
         problem = Problem(model.for_studies(studies) if studies else model, studies, (), settings)
         self.__attrs_init__(problem, read_discount(discount))
-        if studies:
+        if studies or isinstance(self.discount, Each):
             self.discount.check(problem)
 
     @functools.cached_property

@@ -8,12 +8,11 @@ import numpy as np
 from powerprior.arrays import Array
 from powerprior.discounts.independent import Learned, as_upper
 from powerprior.discounts.interface import DiscountRule
-from powerprior.discounts.learning import DEFAULT_TOLERANCE
 from powerprior.discounts.maximum import maximize
 from powerprior.discounts.problem import Problem
 from powerprior.discounts.sums import Sums
 from powerprior.discounts.weighted import Weighted
-from powerprior.errors import ToleranceError, UndefinedError
+from powerprior.errors import UndefinedError
 from powerprior.quadrature.interface import LEAST_ERROR
 from powerprior.quadrature.prior import FLOOR
 
@@ -52,12 +51,7 @@ class EmpiricalBayes(DiscountRule):
             for name in problem.model.parameters:
                 first, second = result.marginal(name).figures, other.marginal(name).figures
                 error = max(error, first.distance(second) / first.spread)
-        allowed = problem.settings.tolerance or DEFAULT_TOLERANCE
-        if not error <= allowed:
-            raise ToleranceError(
-                f"the tolerance {allowed:g} cannot be met: the evidence is so flat that its "
-                f"maximum is known only to {error:.1e}. Give a larger tolerance."
-            )
+        problem.settings.require(error, "the search for the maximum of a flat evidence")
         return attrs.evolve(result, error=float(error))
 
     def __str__(self) -> str:

@@ -42,7 +42,7 @@ def _as_shape_or_distribution(name: str, value: Any) -> Any:
     except TypeError:
         raise InputError("give the discount's prior its parameters: stats.beta(2, 3)") from None
     continuous = hasattr(value, "logpdf") and not getattr(value, "discrete", False)
-    if not (continuous and np.ndim(low) == 0 and 0 <= low < high <= 1):
+    if not (continuous and np.ndim(low) == 0 and -1e-14 < low < high < 1 + 1e-14):
         raise InputError(
             "a discount's prior must be one continuous distribution within [0, 1], got "
             f"{_name(value)} on [{low}, {high}]"
@@ -179,8 +179,15 @@ class Each(PerStudy):
             )
         return [self.entries[index] for index in np.argsort(places)] or list(self.entries)
 
+    def without(self, problem: Problem, index: int) -> Each:
+        layout = self.layout(problem)
+        return Each((*layout[:index], *layout[index + 1 :]))
+
     def __str__(self) -> str:
-        return "; ".join(str(e if isinstance(e, Learned) else Fixed(e)) for e in self.entries)
+        rules = [str(e if isinstance(e, Learned) else Fixed(e)) for e in self.entries]
+        if self.labels:
+            rules = [f"{label}: {rule}" for label, rule in zip(self.labels, rules, strict=True)]
+        return "; ".join(rules)
 
 
 @attrs.frozen(slots=False)

@@ -33,5 +33,9 @@ class DiscountRule(abc.ABC):
             raise UndefinedError(f"{self} has no prior: its discounts depend on the current data")
         return self.apply(problem).discounts
 
+    def without(self, problem: Problem, index: int) -> DiscountRule:
+        """The rule for the history less one study. The others keep their names."""
+        return self
+
     def __str__(self) -> str:
         return self.name

@@ -10,21 +10,21 @@ import numpy as np
 
 from powerprior import hyper as hypers
 from powerprior.arrays import Array
+from powerprior.discounts.divergence import divergence
 from powerprior.discounts.problem import Problem
 from powerprior.discounts.sums import Sums
 from powerprior.discounts.weighted import Limits, Weighted
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.gaps import figure_gaps
-from powerprior.errors import ToleranceError
 from powerprior.quadrature.choice import default_rules
 from powerprior.quadrature.interface import Integral, Integrand
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
 
-#: With no tolerance given, a rule aims at its own, and a result worse than this is refused.
-DEFAULT_TOLERANCE = 1e-3
-
+#: With no tolerance given, an error above this sends the next deterministic rule in.
+_GOOD_ENOUGH = 1e-6
 _LOG_STEP = 60.0  # between the two small discounts that show how a moment grows
+_RESOLVED = 1e-14  # weighted patients that a sum with 1 still shows
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -145,22 +145,24 @@ class Learning:
         )
 
     def integrate(self, integrand: Integrand) -> tuple[str, Integral]:
-        """The first rule to meet the tolerance, and its answer."""
+        """The name of the rule that did best, and its answer."""
         settings = self.problem.settings
-        allowed, errors = settings.tolerance or DEFAULT_TOLERANCE, []
+        answers: list[tuple[str, Integral]] = []
         for rule in [settings.quadrature] if settings.quadrature else default_rules(integrand):
+            wanted = settings.tolerance or max(rule.aim, _GOOD_ENOUGH)
+            if answers and answers[0][1].error <= wanted:
+                break
             rule.check(integrand)
             integral = rule.integrate(integrand, settings.tolerance or rule.aim, settings.seed)
-            if integral.error <= allowed:
-                return rule.name, integral
-            errors.append(f"{rule.name!r} reached {integral.error:.1e}")
-        raise ToleranceError(
-            f"the tolerance {allowed:g} cannot be met: the quadrature rule {' and '.join(errors)}. "
-            "Give a larger tolerance, or another quadrature rule."
-        )
+            if not answers or not answers[0][1].error <= integral.error:
+                answers = [(rule.name, integral)]
+        name, integral = answers[0]
+        settings.require(integral.error, f"the quadrature rule {name!r}")
+        return name, integral
 
     def _hyper(self, variables: Array) -> hypers.Hyper:
-        hyper = self.problem.posterior_at(self.discounts(variables))
+        floored = np.maximum(variables, self._least) if self._least else variables
+        hyper = self.problem.posterior_at(self.discounts(floored))
         return hypers.batched(self.problem.model, hyper, len(variables))
 
     def _influence(self, variables: Array, weights: Array) -> Array:
@@ -183,38 +185,51 @@ class Learning:
 
         return self.discounts(draw_discounts(self.integrand, size, rng))
 
+    @functools.cached_property
+    def _least(self) -> float:
+        """A floor for the variables, where rounding alone would make a moment infinite below it.
+
+        Student's t on 2 + a n degrees of freedom has a variance at every a > 0, but not in floats.
+        """
+        if self._is_tame:
+            return 0.0
+        least = _RESOLVED / max(self.sizes.max(), 1)
+        above, floor = (self._moments_at(self._ends[2] + step) for step in (least, 0))
+        return least if (np.isfinite(above) > np.isfinite(floor)).any() else 0.0
+
+    @functools.cached_property
+    def _is_tame(self) -> bool:
+        """Whether every moment settles to a finite value as the discounts go to 0."""
+        model = self.problem.model
+        hyper = self.problem.proper_posterior_at(self.discounts(self._ends))
+        with np.errstate(all="ignore"):
+            variances = [model.marginal(hyper, name)._var() for name in model.parameters]
+        return all(v[2] <= 1.001 * v[1] < math.inf for v in variances)
+
+    def _moments_at(self, variables: Array) -> Array:
+        """Each parameter's mean and variance at one row of variables."""
+        model, hyper = (
+            self.problem.model,
+            self.problem.proper_posterior_at(self.discounts(variables[None])),
+        )
+        with np.errstate(all="ignore"):
+            parts = [model.marginal(hyper, name) for name in model.parameters]
+            return np.array([(part._mean()[0], part._var()[0]) for part in parts])
+
     def _limits(self) -> dict[str, Limits]:
         """The moments that diverge as the discounts go to 0, where a finite sum cannot see it."""
-        problem, model = self.problem, self.problem.model
-        hyper = problem.proper_posterior_at(self.discounts(self._ends))
-        limits: dict[str, Limits] = {}
-        for name in model.parameters:
-            parts = model.marginal(hyper, name)
-            with np.errstate(all="ignore"):
-                variances = parts._var()
-                if np.isfinite(variances).all() and variances[2] <= 1.001 * variances[1]:
-                    continue
-                limits[name] = self._divergence(parts, self._decay())
-        return limits
-
-    def _decay(self) -> float:
-        """The power p for which the weight of discounts below x falls like x ** p."""
-        near, nearer = self.log_value(self._ends[1:], 1 - self._ends[1:])
+        if self._is_tame:
+            return {}
+        model, low = self.problem.model, self._ends[2]
+        probes = low + self._least * np.array([[1e6], [1e3]]) if self._least else self._ends[1:]
+        step = math.log(1e3) if self._least else _LOG_STEP
+        # The weight of the discounts below x falls like x ** decay.
+        near, nearer = self.log_value(probes, 1 - probes)
         shapes = np.array([prior.end_shapes[0] for prior in self.priors])
-        return float(shapes[self.sizes > 0].sum() + (near - nearer) / _LOG_STEP)
-
-    @staticmethod
-    def _divergence(parts: Distribution, decay: float) -> Limits:
-        def limit(moment: Array, infinite: float) -> float | None:
-            margin = decay - np.log(moment[2] / moment[1]) / _LOG_STEP
-            if not np.isfinite(moment).all() or margin < 1e-6:
-                return infinite
-            # Finite, but much of it lies below the smallest discount that a float can hold.
-            return math.nan if margin < 0.08 and moment[2] > 2 * moment[1] else None
-
-        means, variances = parts._mean(), parts._var()
-        low, high = parts.support()
-        one_sided = math.inf if math.isfinite(low) else -math.inf if math.isfinite(high) else None
-        spread = np.where(np.isfinite(variances), np.sqrt(variances), 0)
-        reach = np.abs(means) + (spread if one_sided is None else 0) + 1e-300
-        return limit(reach, one_sided or math.nan), limit(variances, math.inf)
+        decay = shapes[self.sizes > 0].sum() + (near - nearer) / step
+        hyper = self.problem.proper_posterior_at(self.discounts(probes))
+        floor = _RESOLVED if self._least else FLOOR
+        return {
+            name: divergence(model.marginal(hyper, name), step, decay, floor)
+            for name in model.parameters
+        }

@@ -21,7 +21,8 @@ from powerprior.distributions.base import Distribution
 from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
 from powerprior.likelihood import study_index, study_names
-from powerprior.quadrature.interface import Derived, Integral, Integrand
+from powerprior.quadrature.conditional import conditional_marginal
+from powerprior.quadrature.interface import Integral, Integrand
 from powerprior.quadrature.prior import FLOOR, DiscountPrior, beta_prior
 from powerprior.quadrature.product import Product
 from powerprior.quadrature.quasi_monte_carlo import QuasiMonteCarlo
@@ -107,15 +108,15 @@ class Ordered(DiscountRule):
     def apply(self, problem: Problem) -> Weighted:
         newest = self._learning(problem, len(self.order) - 1)
         result = newest.solve()
-        if newest.is_sampled:
-            return result
         # A rule resolves only its own variables, so let each discount be one of them in turn.
-        marginals, error = list(result.discounts), result.error
-        for study, rank in enumerate(newest.sources):
-            if rank != newest.pivot:
-                learning = self._learning(problem, rank)
-                _, integral = learning.integrate(learning.integrand)
-                marginals[study], error = integral.marginals[rank], max(error, integral.error)
+        marginals, error = [], result.error
+        for rank in newest.sources:
+            if rank == newest.pivot and result.discounts:
+                marginals.append(result.discounts[rank])
+            else:
+                marginal, own_error = self._learning(problem, rank).pivot_marginal()
+                marginals.append(marginal)
+                error = max(error, own_error)
         return attrs.evolve(result, discounts=tuple(marginals), error=error)
 
     def priors(self, problem: Problem) -> tuple[Distribution, ...]:
@@ -123,6 +124,15 @@ class Ordered(DiscountRule):
             return super().priors(problem)
         below, total = self._steps.cumsum(), self._steps.sum()
         return tuple(Beta(below[rank], total - below[rank]) for rank in self._ranks(problem))
+
+    def without(self, problem: Problem, index: int) -> Ordered:
+        ranks, names = self._ranks(problem), study_names(problem.historical)
+        order = tuple(names[place] for place in np.argsort(ranks) if place != index)
+        if not isinstance(self.concentration, tuple):
+            return attrs.evolve(self, order=order)
+        # Joining the two steps beside the study leaves the others' joint prior as it was.
+        steps = np.add.reduceat(self._steps, np.delete(np.arange(len(names) + 1), ranks[index] + 1))
+        return attrs.evolve(self, order=order, concentration=tuple(steps))
 
     def __str__(self) -> str:
         steps = ", ".join(f"{step:.10g}" for step in self._steps)
@@ -179,19 +189,26 @@ class _Sticks(Learning):
         return np.asarray(np.eye(len(self.priors))[self.pivot])
 
     @property
-    def is_sampled(self) -> bool:
-        """Whether quasi-Monte Carlo runs, which gives every discount's marginal at once."""
+    def _is_sampled(self) -> bool:
         rule = self.problem.settings.quadrature
         many = len(self.priors) > Product.most_discounts
         return many and (rule is None or isinstance(rule, QuasiMonteCarlo))
 
     @property
     def integrand(self) -> Integrand:
-        ranges = (beta_prior(self.steps[0], self.steps[-1], self._upper),) * len(self.priors)
-        derived = Derived(ranges, self.discounts) if self.is_sampled else None
-        return attrs.evolve(super().integrand, derived=derived)
+        return attrs.evolve(super().integrand, wants_marginals=not self._is_sampled)
 
     def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
-        if self.is_sampled:
-            return integral.marginals
-        return (integral.marginals[self.pivot],) * len(self.priors)  # `apply` fills in the rest
+        return integral.marginals  # by rank, and only the pivot's is a discount
+
+    def pivot_marginal(self) -> tuple[Distribution, float]:
+        """The distribution of the pivot's discount, and its error."""
+        if not self._is_sampled:
+            integral = self.integrate(self.integrand)[1]
+            return integral.marginals[self.pivot], integral.error
+        settings = self.problem.settings
+        marginal, error = conditional_marginal(
+            self.integrand, self.pivot, settings.allowed, settings.seed
+        )
+        settings.require(error, "an ordered discount's distribution")
+        return marginal, error

@@ -12,9 +12,12 @@ from powerprior import hyper as hypers
 from powerprior.arrays import Array, Values, log_sum
 from powerprior.discounts.weighted import Weighted, draw_rows
 from powerprior.distributions.atoms import Atoms
-from powerprior.errors import ImproperError
+from powerprior.errors import ImproperError, ToleranceError
 from powerprior.likelihood import Model, Study
 from powerprior.quadrature.interface import Quadrature
+
+#: With no tolerance given, a rule aims at its own, and a result worse than this is refused.
+DEFAULT_TOLERANCE = 1e-3
 
 
 @attrs.frozen
@@ -24,6 +27,19 @@ class Settings:
     tolerance: float | None = None
     quadrature: Quadrature | None = None
     seed: int = 0
+
+    @property
+    def allowed(self) -> float:
+        """The largest error to accept."""
+        return self.tolerance or DEFAULT_TOLERANCE
+
+    def require(self, error: float, source: str) -> None:
+        """Refuse an error above that."""
+        if not error <= self.allowed:
+            raise ToleranceError(
+                f"the tolerance {self.allowed:g} cannot be met: {source} reached {error:.1e}. "
+                "Give a larger tolerance."
+            )
 
 
 @attrs.frozen(eq=False, slots=False)

@@ -180,6 +180,8 @@ class Distribution(abc.ABC):
     def hpd(self, confidence: Values = 0.95) -> tuple[Values, Values]:
         """The shortest single interval that holds `confidence` of the probability."""
         levels = _probabilities("confidence", confidence)
+        if (levels == 0).any():
+            raise InputError("confidence must be above 0, got 0")
         ends = np.array([self._shortest(level) for level in levels.ravel()]).T
         return _plain(ends[0].reshape(levels.shape)), _plain(ends[1].reshape(levels.shape))
 

@@ -128,12 +128,16 @@ class Mixture(Distribution):
             return np.reshape(self.select(chosen)._rvs(chosen.shape, rng), shape)
         from scipy.interpolate import PchipInterpolator
 
-        # A negative weight cannot be drawn, so invert the distribution function instead.
-        if self.discrete or np.prod(shape) < 200:
+        # A negative weight cannot be drawn, so invert a table of the distribution function.
+        if self.discrete:
             return self.ppf(rng.random(shape))
-        scores = np.linspace(-6, 6, 401)
-        inverse = PchipInterpolator(scores, self.ppf(special.ndtr(scores)))
-        return inverse(rng.standard_normal(shape).clip(-6, 6))
+        gross = np.abs(self.weights)
+        spread = Mixture(self.select, gross / gross.sum())._rvs((200_000,), rng)
+        knots = np.unique(np.quantile(spread, special.ndtr(np.linspace(-4.5, 4.5, 181))))
+        below = np.maximum.accumulate(self.bulk._cdf(knots).clip(1e-7, 1 - 1e-7))
+        scores, first = np.unique(special.ndtri(below), return_index=True)
+        wanted = rng.standard_normal(shape).clip(scores[0], scores[-1])
+        return PchipInterpolator(scores, knots[first])(wanted)
 
 
 def _within(

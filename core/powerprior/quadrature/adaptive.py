@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import attrs
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from powerprior.arrays import Array
 from powerprior.panels import MOST_PANELS
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
-from powerprior.quadrature.marginal import Discount
+from powerprior.quadrature.marginal import Discount, one_column
 from powerprior.quadrature.prior import FLOOR
 
 
@@ -29,7 +29,7 @@ class Adaptive(Quadrature):
 
 def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[tuple[Integral, Integral]]:
     (prior,), edges = integrand.priors, None
-    log_tilt = functools.partial(_one_column, integrand.log_value)
+    log_tilt = functools.partial(one_column, integrand.log_value)
     while edges is None or len(edges) < MOST_PANELS / 2:
         discount = Discount.fit(prior, log_tilt, tolerance / 1000, edges, tolerance / 30)
         panels, nodes = discount.panels, np.maximum(discount.nodes, FLOOR)
@@ -42,7 +42,3 @@ def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[tuple[Integr
 def _integral(log_scale: float, nodes: Array, weights: Array) -> Integral:
     total, kept = weights.sum(), weights > 0
     return Integral(log_scale + math.log(total), nodes[kept][:, None], weights[kept] / total)
-
-
-def _one_column(log_value: Callable[[Array, Array], Array], a: Array, complement: Array) -> Array:
-    return log_value(a[:, None], complement[:, None])

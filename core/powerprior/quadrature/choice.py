@@ -10,13 +10,15 @@ def default_rules(integrand: Integrand) -> list[Quadrature]:
     """The rules to try, in order, until one gives an acceptable error."""
     if len(integrand.priors) == 1:
         return [Adaptive()]
+    from powerprior.quadrature.nested import Nested
     from powerprior.quadrature.product import Product
     from powerprior.quadrature.quasi_monte_carlo import QuasiMonteCarlo
     from powerprior.quadrature.table import Table
 
-    if len(integrand.priors) <= Product.most_discounts:
-        return [Product(), QuasiMonteCarlo()]
-    return [Table(), QuasiMonteCarlo()] if integrand.plane else [QuasiMonteCarlo()]
+    count = len(integrand.priors)
+    rules: list[Quadrature] = [Product()] if count <= Product.most_discounts else []
+    rules += [Nested()] if count == 2 else [Table()] if integrand.plane else []
+    return [*rules, QuasiMonteCarlo()]
 
 
 def second_opinion(used: str, discounts: int) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import attrs
 import numpy as np
 
@@ -9,7 +11,7 @@ from powerprior import fields
 from powerprior.arrays import Array, log_sum
 from powerprior.errors import InputError
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
-from powerprior.quadrature.prior import DiscountPrior
+from powerprior.quadrature.marginal import Discount, one_column
 from powerprior.quadrature.tabulated import Tabulated
 
 
@@ -35,15 +37,17 @@ class Grid(Quadrature):
         a, complements, log_prior = prior.sampled(t)
         a = a[:, None]
         logs = log_prior + integrand.log_value(a, complements[:, None])
-        pair = _sum(prior, t, a, logs), _sum(prior, t[::2], a[::2], logs[::2])
+        pair = _sum(integrand, t, a, logs), _sum(integrand, t[::2], a[::2], logs[::2])
         return refine(integrand, [pair], tolerance)
 
 
-def _sum(prior: DiscountPrior, t: Array, a: Array, logs: Array) -> Integral:
+def _sum(integrand: Integrand, t: Array, a: Array, logs: Array) -> Integral:
     weights = np.exp(logs - log_sum(logs))
     # The trapezoid rule up to each point, with its first end correction.
     cumulative = weights.cumsum() - weights / 2 - np.gradient(weights) / 12
     mean = weights @ a[:, 0]
     moments = float(mean), float(weights @ (a[:, 0] - mean) ** 2)
-    marginal = Tabulated(prior, t, np.maximum.accumulate(cumulative.clip(0, 1)), moments)
+    (prior,), log_tilt = integrand.priors, functools.partial(one_column, integrand.log_value)
+    smooth = functools.partial(Discount.fit, prior, log_tilt, 1e-11)
+    marginal = Tabulated(prior, t, np.maximum.accumulate(cumulative.clip(0, 1)), moments, smooth)
     return Integral.from_log_weights(a, logs + np.log(t[1] - t[0]), (marginal,))

@@ -63,14 +63,6 @@ class Plane:
     nodes: Callable[[Array, Array], Array]
 
 
-@attrs.frozen(eq=False)
-class Derived:
-    """Discounts that are functions of the variables. Their `priors` only set their ranges."""
-
-    priors: tuple[DiscountPrior, ...]
-    values: Callable[[Array], Array]
-
-
 def _no_gaps(estimate: Integral, check: Integral) -> Array:
     return np.zeros(0)
 
@@ -92,8 +84,8 @@ class Integrand:
     #: Shrinks nodes to the few numbers that the caller needs of them. A rule with very many nodes
     #: may return these in their place, and then sets `Integral.condensed`.
     condense: Callable[[Array], Array] | None = None
-    #: What to give the marginals of, in place of the variables. Only quasi-Monte Carlo can.
-    derived: Derived | None = None
+    #: False if the caller has no use for the marginals, so a rule may leave them out.
+    wants_marginals: bool = True
 
     def gaps(self, estimate: Integral, check: Integral) -> Array:
         """The differences between two answers in every figure that will be reported."""

@@ -26,6 +26,11 @@ def no_tilt(discounts: Array, complements: Array) -> Array:
     return np.zeros(len(discounts))
 
 
+def one_column(log_value: Callable[[Array, Array], Array], a: Array, complement: Array) -> Array:
+    """An integrand of one discount, as a tilt."""
+    return log_value(a[:, None], complement[:, None])
+
+
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Discount(Distribution):
     """A discount's prior times exp(log_tilt), normalized, and resolved by panels."""

@@ -37,7 +37,7 @@ class DiscountPrior:
     @functools.cached_property
     def range(self) -> tuple[float, float]:
         low, high = self.distribution.support()
-        return float(low), min(float(high), self.upper)
+        return max(float(low), 0.0), min(float(high), self.upper)
 
     @property
     def is_plain_beta(self) -> bool:

@@ -36,7 +36,7 @@ def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[Integral]:
 
     def marginal(axis: int, rules: Sequence[Rule], accuracy: float) -> Discount:
         others = _crossed([*rules[:axis], *rules[axis + 1 :]])
-        tilt = cheaper(functools.partial(_log_tilt, log_value, axis, *others), accuracy * 30)
+        tilt = cheaper(functools.partial(averaged_tilt, log_value, axis, *others), accuracy * 30)
         return Discount.fit(priors[axis], tilt, accuracy)
 
     def marginals(
@@ -45,7 +45,9 @@ def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[Integral]:
         return tuple(marginal(axis, rules, accuracy) for axis in range(len(priors)))
 
     discounts = marginals([discount_rule(Discount(p, no_tilt, p.panels), 6) for p in priors], 1e-6)
-    for size in sizes(12, min(_MOST_NODES ** (1 / len(priors)), 400)):
+    # Past a modest size the table, where it can take over, is the better use of time.
+    most = _MOST_NODES / 6 if integrand.plane and len(priors) > 2 else _MOST_NODES
+    for size in sizes(12, min(most ** (1 / len(priors)), 400)):
         rules = [discount_rule(discount, size) for discount in discounts]
         nodes, log_weights = _crossed(rules)
         discounts = marginals(rules)
@@ -64,7 +66,7 @@ def _crossed(rules: Sequence[Rule]) -> Rule:
     return nodes, log_weights
 
 
-def _log_tilt(
+def averaged_tilt(
     log_value: Callable[[Array, Array], Array],
     axis: int,
     others: Array,

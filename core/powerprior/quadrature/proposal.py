@@ -7,77 +7,24 @@ of scales, reach every place where the posterior can sit. Expectation-maximizati
 
 from __future__ import annotations
 
-import functools
 import math
+from collections.abc import Iterator
 
 import attrs
 import numpy as np
-from scipy import special
 
 from powerprior.arrays import Array, log_sum
 from powerprior.quadrature.interface import Integrand
-from powerprior.quadrature.prior import FLOOR, DiscountPrior
+from powerprior.quadrature.marginal import no_tilt
+from powerprior.quadrature.prior import FLOOR
+from powerprior.quadrature.tilted import Axis, axis_of
 
-_KNOTS = 700
 _RUNG = 5.0  # the ratio between scales on the ladder
 _PILOT = 4096
 _ROUNDS = 12
+_MOST_COMPONENTS = 16
+_BLOCK = 2**20  # numbers worked on at once
 _DEFENCE = 0.05  # the share of points that stay on the ladder
-
-
-@attrs.frozen(eq=False, slots=False)
-class _Axis:
-    """One discount's prior on knots, between which a component's log density is straight."""
-
-    prior: DiscountPrior
-
-    @functools.cached_property
-    def table(self) -> tuple[Array, Array, Array]:
-        panels = self.prior.panels.nodes
-        knots = np.union1d(panels, np.linspace(panels[0, 0], panels[-1, -1], _KNOTS))
-        return knots, self.prior.discounts(knots), np.maximum(self.prior.log_density(knots), -1e12)
-
-    def tilted(self, rates: Array) -> tuple[Array, Array, Array]:
-        """For each rate: the log density at the knots, the mass between them, and log E[tilt]."""
-        knots, a, log_prior = self.table
-        logs = log_prior - rates[:, None] * a
-        peak = logs.max(axis=1, keepdims=True)
-        logs = np.maximum(logs - peak, -600)
-        higher = np.exp(np.maximum(logs[:, 1:], logs[:, :-1]))
-        masses = np.diff(knots) * higher * special.exprel(-np.abs(np.diff(logs)))
-        total = masses.sum(axis=1, keepdims=True)
-        return logs - np.log(total), masses / total, (peak + np.log(total))[:, 0]
-
-    @functools.cached_property
-    def _rate_by_mean(self) -> tuple[Array, Array]:
-        """The logit of the mean, rising, and the arcsinh of the rate that gives it."""
-        scores, a = np.linspace(45, -25, 400), self.table[1]
-        means = self.tilted(np.sinh(scores))[1] @ ((a[1:] + a[:-1]) / 2)
-        return np.maximum.accumulate(_logit(means)), scores
-
-    def rates_for(self, means: Array) -> Array:
-        return np.asarray(np.sinh(np.interp(_logit(means), *self._rate_by_mean)))
-
-    def means_for(self, rates: Array) -> Array:
-        logits, scores = self._rate_by_mean
-        return np.asarray(special.expit(np.interp(-np.arcsinh(rates), -scores, logits)))
-
-    def sample(self, rates: Array, component: Array, uniforms: Array) -> tuple[Array, Array, Array]:
-        """Coordinates, the log of prior over component there, and each component's log E[tilt]."""
-        knots = self.table[0]
-        logs, masses, log_totals = self.tilted(rates)
-        above = masses.cumsum(axis=1)
-        cell = np.empty(len(uniforms), int)
-        bounds = component.searchsorted(np.arange(len(rates) + 1))
-        for row, (start, stop) in enumerate(zip(bounds[:-1], bounds[1:], strict=True)):  # noqa: RUF007
-            cell[start:stop] = above[row, :-1].searchsorted(uniforms[start:stop])
-        at = component, cell
-        share = 1 - (above[at] - uniforms) / masses[at]
-        rise = np.diff(logs)[at]
-        rise[np.abs(rise) < 1e-12] = 1e-12
-        place = np.minimum(np.log1p(share.clip(0, 1 - 1e-16) * np.expm1(rise)) / rise, 1)
-        t = knots[cell] + place * np.diff(knots)[cell]
-        return t, self.prior.log_density(t) - logs[at] - place * rise, log_totals
 
 
 @attrs.frozen(eq=False)
@@ -95,30 +42,67 @@ class Proposal:
     """A mixture with one row of `rates` and one of `shares` for each component."""
 
     integrand: Integrand
-    axes: tuple[_Axis, ...]
+    axes: tuple[Axis, ...]
     rates: Array
     shares: Array
+    #: The rates that it started from. They stay in the mixture, as a defence.
+    ladder: Array
 
     @classmethod
     def adapted(cls, integrand: Integrand, rng: np.random.Generator) -> Proposal:
-        axes = {prior: _Axis(prior) for prior in integrand.priors}
         sizes = np.ones(len(integrand.priors)) if integrand.sizes is None else integrand.sizes
         sizes = sizes / sizes.max()
         rungs = math.ceil(math.log(1e9 / max(sizes.min(), 1e-6)) / math.log(_RUNG))
         ladder = np.append(0, _RUNG ** np.arange(rungs))[:, None] * sizes
-        own = tuple(axes[prior] for prior in integrand.priors)
-        ladder = np.vstack([_modes(integrand, own, ladder), ladder])
-        proposal = cls(integrand, own, ladder, np.full(len(ladder), 1 / len(ladder)))
-        best = 0.0
+        axes = tuple(map(axis_of, integrand.priors))
+        ladder = np.vstack([_modes(integrand, axes, ladder), ladder])
+        even = np.full(len(ladder), 1 / len(ladder))
+        return cls(integrand, axes, ladder, even, ladder)._trained(_PILOT, rng)
+
+    def retrained(self, rng: np.random.Generator) -> Proposal:
+        """A closer fit for a hard case, from more points.
+
+        It also tries each discount on its own outside the main component's tilt: under conflict
+        the posterior often has a mode for each small study that could still be borrowed.
+        """
+        main = self.rates[self.shares.argmax()]
+        freed = (main * (1 - 0.9 * np.eye(len(main))))[np.argsort(np.abs(main))[:_MOST_COMPONENTS]]
+        shares = np.append(self.shares * 0.7, np.full(len(freed), 0.3 / len(freed)))
+        wider = attrs.evolve(self, rates=np.vstack([self.rates, freed]), shares=shares)
+        return wider._trained(8 * _PILOT, rng)
+
+    def _trained(self, points: int, rng: np.random.Generator) -> Proposal:
+        proposal, best = self, 0.0
         for attempt in range(_ROUNDS):
-            counts = np.ceil(proposal.shares * _PILOT).astype(int)
-            sample = proposal.sample(counts, rng.random((counts.sum(), len(sizes))))
+            counts = np.ceil(proposal.shares * points).astype(int)
+            sample = proposal.sample(counts, rng.random((counts.sum(), len(self.axes))))
             effective = _effective(sample.log_weights)
-            proposal = proposal._improved(sample, ladder)
-            if attempt >= 2 and _PILOT / 20 < effective < best * 1.1:
+            proposal = proposal._improved(sample)
+            if attempt >= 2 and points / 20 < effective < best * 1.03:
                 break
             best = max(best, effective)
         return proposal
+
+    def without(self, axis: int) -> Proposal:
+        """The marginal proposal of the other discounts. Its samples integrate their priors."""
+        kept = [k for k in range(len(self.axes)) if k != axis]
+        flat = Integrand(tuple(self.integrand.priors[k] for k in kept), no_tilt)
+        axes = tuple(self.axes[k] for k in kept)
+        return Proposal(flat, axes, self.rates[:, kept], self.shares, self.ladder[:, kept])
+
+    def scramble(self, points: int, rng: np.random.Generator) -> Iterator[Sample]:
+        """About so many scrambled Sobol points, in blocks."""
+        from scipy.stats import qmc
+
+        # Each component takes an aligned run of 2 ** m points, which is evenly spread by itself.
+        counts = 2 ** np.maximum(np.round(np.log2(self.shares * points)), 1).astype(int)
+        order = np.argsort(-counts, kind="stable")
+        ordered, counts = attrs.evolve(self, rates=self.rates[order]), counts[order]
+        sobol, total = qmc.Sobol(len(self.axes), rng=rng), int(counts.sum())
+        block = max(2 ** int(math.log2(_BLOCK / len(self.axes))), 2 * _PILOT)
+        block = min(block, 2 ** math.ceil(math.log2(total)))
+        for start in range(0, total, block):
+            yield ordered.sample(counts, sobol.random(block)[: total - start] + 2.0**-31, start)
 
     def sample(self, counts: Array, uniforms: Array, start: int = 0) -> Sample:
         """Map points through the components, `counts` of them through each in turn.
@@ -142,7 +126,8 @@ class Proposal:
             nodes, log_weights + self.integrand.log_value(nodes, complements.T), log_shares
         )
 
-    def _improved(self, sample: Sample, ladder: Array) -> Proposal:
+    def _improved(self, sample: Sample) -> Proposal:
+        ladder = self.ladder
         log_weights = sample.log_weights
         if self.integrand.influence is not None:
             shares = np.exp(log_weights - log_sum(log_weights))
@@ -152,7 +137,7 @@ class Proposal:
             log_weights = log_weights * 0.7
         weights = np.exp(sample.log_shares + (log_weights - log_sum(log_weights))[:, None])
         shares = weights.sum(axis=0)
-        kept = np.argsort(-shares)[:10]
+        kept = np.argsort(-shares)[:_MOST_COMPONENTS]
         kept = kept[shares[kept] > 2e-3]
         weights = weights[:, kept] / shares[kept]
         means = weights.T @ sample.nodes
@@ -171,7 +156,7 @@ class Proposal:
         return attrs.evolve(self, rates=np.vstack([rates, ladder]), shares=shares)
 
 
-def _modes(integrand: Integrand, axes: tuple[_Axis, ...], rates: Array) -> Array:
+def _modes(integrand: Integrand, axes: tuple[Axis, ...], rates: Array) -> Array:
     """Rates that match the log integrand's slopes at their own means, from each starting row.
 
     Sampling alone cannot find a posterior that is narrow in many directions at once.
@@ -186,10 +171,6 @@ def _modes(integrand: Integrand, axes: tuple[_Axis, ...], rates: Array) -> Array
         rates = np.sinh((1 - pace) * np.arcsinh(rates) + pace * np.arcsinh(slopes))
         rates = rates[np.unique(np.arcsinh(rates).round(1), axis=0, return_index=True)[1]]
     return rates
-
-
-def _logit(means: Array) -> Array:
-    return np.asarray(special.logit(means.clip(1e-300, 1 - 1e-15)))
 
 
 def _effective(log_weights: Array) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -26,6 +26,8 @@ class Tabulated(Distribution):
     knots: Array
     cumulative: Array
     moments: tuple[float, float]  # the mean and variance
+    #: Builds the distribution that gives the density. A table's own slope is too rough for that.
+    smooth: Callable[[], Distribution]
 
     @functools.cached_property
     def _spline(self) -> Any:
@@ -47,15 +49,12 @@ class Tabulated(Distribution):
     def _var(self) -> Values:
         return self.moments[1]
 
+    @functools.cached_property
+    def _smooth(self) -> Distribution:
+        return self.smooth()
+
     def _logpdf(self, x: Values) -> Values:
-        # The table cannot resolve the very ends, so read the density where it still can.
-        ends = np.interp([1e-4, 1 - 1e-4], self.cumulative, self.knots)
-        t = self.prior.coordinate(x)
-        held = np.clip(t, *ends)
-        beyond = self.prior.distribution.logpdf(x)
-        tilt = np.log(self._evaluate(held)[1]) - self.prior.log_density(held) - self.prior.log_mass
-        inner = np.log(self._evaluate(t)[1] / self.prior.slope(t))
-        return np.where(np.isfinite(t), inner, beyond + tilt)
+        return self._smooth._logpdf(x)
 
     def _cdf(self, x: Values) -> Values:
         return self._evaluate(self.prior.coordinate(x))[0]
@@ -106,9 +105,9 @@ class Histogram:
         return attrs.evolve(self, totals=self.totals + added)
 
     @staticmethod
-    def pooled(parts: Sequence[Histogram]) -> Tabulated:
+    def pooled(parts: Sequence[Histogram], smooth: Callable[[], Distribution]) -> Tabulated:
         first, totals = parts[0], np.sum([part.totals for part in parts], axis=0)
         cumulative = np.append(0, totals[:-2].cumsum())
         shift, square = totals[-2:] / cumulative[-1]
         moments = first.centre + shift, max(square - shift**2, 0)
-        return Tabulated(first.prior, first.knots, cumulative / cumulative[-1], moments)
+        return Tabulated(first.prior, first.knots, cumulative / cumulative[-1], moments, smooth)

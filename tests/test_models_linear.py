@@ -333,3 +333,16 @@ def test_prior_draws_at_tiny_discounts_are_not_nan():
     draws = pp.PowerPrior("linear", historical=patients(4, 26)).draws()
     assert np.isinf(draws["sd"]).any()
     assert not any(np.isnan(values).any() for values in draws.values())
+
+
+def test_an_offset_of_a_billion_sds_costs_no_digits():
+    rng = np.random.default_rng(3)
+    # Multiples of 2 ** -20, so that adding the offset is exact.
+    draws = [np.round(rng.normal(size=(2, n)) * 2**20) / 2**20 for n in (11, 7)]
+
+    def figures(offset):
+        old, new = ({"X": np.c_[x, np.ones(len(x))], "y": y + offset} for x, y in draws)
+        fit = pp.fit("linear", historical=old, current=new)
+        return [*fit.theta.figures, fit.discounts[0].mean(), fit.log_evidence]
+
+    assert figures(2.0**30) == pytest.approx(figures(0), abs=1e-11)

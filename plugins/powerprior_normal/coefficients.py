@@ -41,7 +41,8 @@ class Coefficients(NamedTuple):
         unit = self.unit + self.unit @ divide(self.basis - study.unit, study.unit)
         reach = np.maximum(self.reach, study.reach)
         added = np.multiply.outer(n, study.pivots)
-        gain, unit = merge(self.pivots, unit, added, smallest_entries(study, reach))
+        rows = np.eye(len(study.unit)) + divide(study.rest, study.unit)
+        gain, unit = merge(self.pivots, unit, added, rows, smallest_entries(study, reach))
         return Coefficients(study.unit, unit, self.pivots + gain, reach, self.shape + n / 2), gain
 
     def log_evidence(self, study: Triangle, n: Values) -> Values:

@@ -22,6 +22,8 @@ class Triangle(NamedTuple):
 
     pivots: Array
     unit: Array
+    #: What rounding left out of `unit`. At a large offset it matters beside the spread.
+    rest: Array
     #: The size of the numbers that each column's projection has added and subtracted.
     reach: Array
 
@@ -30,7 +32,7 @@ class Triangle(NamedTuple):
         """By Gram-Schmidt, from rows and their shares of the observations."""
         columns = np.array(rows.T, order="C")
         pivots, unit = np.zeros(len(columns)), np.eye(len(columns))
-        reach = np.sqrt(np.square(columns) @ shares)
+        rest, reach = np.zeros_like(unit), np.sqrt(np.square(columns) @ shares)
         for k, column in enumerate(columns):
             weighted = column * shares
             pivot = (weighted * column).sum()
@@ -40,9 +42,10 @@ class Triangle(NamedTuple):
             for _ in range(2):  # the second pass takes out the rounding of the first
                 slopes = later @ weighted / pivot
                 later -= np.outer(slopes, column)
-                unit[k, k + 1 :] += slopes
+                total = unit[k, k + 1 :] + slopes
+                unit[k, k + 1 :], rest[k, k + 1 :] = total, slopes - (total - unit[k, k + 1 :])
             reach[k + 1 :] = np.hypot(reach[k + 1 :], unit[k, k + 1 :] * reach[k])
-        return cls(pivots, unit, reach)
+        return cls(pivots, unit, rest, reach)
 
     def estimate(self, combinations: Array) -> tuple[Array, Array]:
         """Each row's least-squares estimate, and its variance over sd ** 2 / n."""
@@ -58,8 +61,10 @@ def divide(rows: Array, unit: Array) -> Array:
     return result
 
 
-def merge(pivots: Array, unit: Array, added: Array, smallest: Array) -> tuple[Array, Array]:
-    """The gain in the pivots, and the new unit triangle, after adding diag(added).
+def merge(
+    pivots: Array, unit: Array, added: Array, rows: Array, smallest: Array
+) -> tuple[Array, Array]:
+    """The gain in the pivots, and the new unit triangle, after adding `rows` at weights `added`.
 
     Row i opens the empty direction k only if its entry there is above `smallest[i, k]`.
     """
@@ -73,8 +78,7 @@ def merge(pivots: Array, unit: Array, added: Array, smallest: Array) -> tuple[Ar
 
     pivots, added = nodes_last(pivots, size), nodes_last(added, size).copy()
     unit, smallest = nodes_last(unit, size, size).copy(), nodes_last(smallest, size, size)
-    gain, rows, index = np.zeros_like(added), np.zeros_like(unit), np.arange(size)
-    rows[index, index] = 1.0
+    gain, rows, index = np.zeros_like(added), nodes_last(rows, size, size).copy(), np.arange(size)
     # Row i meets the triangle's row i + step, for all i at once.
     for step in range(size):
         count = size - step

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import powerprior as pp
-from powerprior.errors import InputError, UndefinedError, UnsupportedError
+from powerprior.errors import InputError, ToleranceError, UndefinedError, UnsupportedError
 
 ess = pp.effective_sample_size
 
@@ -29,7 +29,7 @@ def test_published_mixture():
 @given(st.floats(1e-3, 1e5), st.floats(1e-3, 1e5))
 def test_a_beta_prior_counts_its_shapes(first, second):
     size = ess(beta_prior(1 + first, 1 + second))
-    assert size.elir == pytest.approx(2 + first + second, rel=1e-6)
+    assert size.elir == pytest.approx(2 + first + second, rel=1e-7)
     assert size.moment == pytest.approx(2 + first + second, rel=1e-10)
 
 
@@ -48,8 +48,30 @@ def test_a_conjugate_prior_is_exact(model, history, elir, moment):
     if elir is None:  # Neuenschwander et al. (2020), Table 1: shape - 1, and shape
         moment = 20 + model.baseline.shape
         elir = moment - 1
-    assert ess(prior).elir == pytest.approx(elir, rel=1e-6)
+    assert ess(prior).elir == pytest.approx(elir, rel=1e-7)
     assert ess(prior).moment == pytest.approx(moment, rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("alpha", "beta"), [(1e9, 1.5), (1e9, 1.001), (1.5, 1e9), (1e9, 1e9), (1, 1e6), (1e6, 1)]
+)
+def test_the_stated_error_covers_extreme_shapes(alpha, beta):
+    size, exact = ess(beta_prior(alpha, beta)), 1 if 1 in (alpha, beta) else alpha + beta
+    assert abs(size.elir - exact) <= size.elir_error < 1e-6 * exact
+
+
+def test_the_stated_error_covers_quasi_monte_carlo():
+    history = [{"events": x, "n": n} for x, n in [(12, 40), (30, 100), (21, 70), (55, 200)]]
+    prior = pp.PowerPrior("beta-binomial", historical=history)
+    sampled = ess(prior.replace(quadrature="quasi-monte-carlo"))
+    assert abs(sampled.elir - ess(prior).elir) < sampled.elir_error
+
+
+def test_a_prior_narrower_than_floats_is_refused():
+    model = pp.model("normal", sigma=1)
+    size = ess(pp.PowerPrior(model, historical={"estimate": 1e15, "se": 1e-3}, discount=1))
+    with pytest.raises(ToleranceError, match="too narrow"):
+        _ = size.elir
 
 
 def test_an_unknown_variance_has_a_moment_size_only():

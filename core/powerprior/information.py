@@ -72,9 +72,10 @@ class EffectiveSampleSize(Printable):
 
     @functools.cached_property
     def _elir(self) -> tuple[float, float]:
-        prior, weighted = self.prior, self.prior.weighted
+        prior = self.prior
         if not prior.model.supports("fisher_information"):
             raise prior.model._lacks("fisher_information")
+        weighted = prior.weighted
         lowest = np.array([[max(each.support()[0], FLOOR) for each in prior.discounts]])
         is_learned = weighted.quadrature is not None
         weakest = prior.problem.proper_posterior_at(lowest) if is_learned else weighted.hyper

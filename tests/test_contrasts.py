@@ -351,3 +351,23 @@ def test_narrow_arms_that_lie_far_apart(scale):
     found = effect(high, low, scale)
     assert (found.cdf(found.scale.null), found.sf(found.scale.null)) == pytest.approx((0, 1))
     assert found.pdf(found.scale.null) == 0
+
+
+@pytest.mark.parametrize("size", [10**3, 10**6, 10**9])
+def test_components_of_very_different_widths(size):
+    control, treated = binomial((70, 200), (3 * size // 10, size)), binomial((90, 200))
+    alpha, beta = control.theta.components.alpha, control.theta.components.beta
+    scores, weights = special.roots_hermitenorm(40)
+    risks = stats.beta.ppf(special.ndtr(scores.clip(-8, 8))[:, None], alpha, beta)
+    expected = weights @ stats.beta.cdf(risks + 0.1, 91, 111) @ control.theta.weights
+    effect = pp.contrast(treatment=treated, control=control)
+    assert effect.cdf(0.1) == pytest.approx(expected / weights.sum(), abs=EXACT)
+
+
+def test_quantiles_beside_a_pole_and_at_an_end():
+    model = pp.model("beta-binomial", baseline={"alpha": 1e-4, "beta": 1e-4})
+    treated, control = pp.PowerPrior(model), pp.PowerPrior(model, historical=counts(8, 20))
+    effect = pp.contrast(treatment=treated, control=control)
+    assert effect.cdf(effect.median()) == pytest.approx(0.5, abs=EXACT)
+    # A quarter of this difference lies closer to 1 than a float can.
+    assert pp.contrast(treatment=treated, control=treated).ppf(0.975) == pytest.approx(1)

@@ -221,3 +221,19 @@ def test_a_tie_at_every_discount_has_no_flips():
 def test_a_tipping_point_needs_a_history():
     with pytest.raises(InputError, match="historical studies"):
         pp.tipping_point(ABOVE_ZERO, control=normal((1, 1)))
+
+
+def test_a_tipping_point_between_priors_of_very_different_sizes():
+    treated, control = (
+        pp.PowerPrior("normal-unknown-variance", historical={"mean": mean, "sd": 1, "n": n})
+        for mean, n in [(1, 10_000), (0, 5)]
+    )
+
+    def chance(a):
+        first = stats.t(a * 10_000, 1, np.sqrt(0.9999 / (a * 10_000)))
+        second = stats.t(a * 5, 0, np.sqrt(0.8 / (a * 5)))
+        return integrate.quad(lambda x: first.pdf(x) * second.cdf(x), 0.5, 1.5)[0]
+
+    rule = pp.Success(above=0, probability=0.9, scale="difference")
+    (flip,) = pp.tipping_point(rule, treatment=treated, control=control)
+    assert chance(flip) == pytest.approx(0.9, abs=1e-8)

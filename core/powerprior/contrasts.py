@@ -147,7 +147,7 @@ def contrast(
     scale = as_scale(scale)
     arms = marginal_of(treatment, parameter), marginal_of(control, parameter)
     if isinstance(treatment, Belief) and isinstance(control, Belief):
-        _require_one_quantity(treatment, control, parameter)
+        require_one_quantity(treatment, control, parameter)
     if any(arm.discrete for arm in arms):
         raise InputError("a contrast needs two continuous distributions")
     lows, highs = zip(*(arm.support() for arm in arms), strict=True)
@@ -172,7 +172,8 @@ def error_of(arm: Arm | None) -> float:
     return arm.numerical_error if isinstance(arm, Belief | Contrast) else 0.0
 
 
-def _require_one_quantity(treatment: Belief, control: Belief, parameter: str | None) -> None:
+def require_one_quantity(treatment: Belief, control: Belief, parameter: str | None) -> None:
+    """Refuse two arms whose parameters mean different things."""
     first, second = treatment.model, control.model
     names = first.parameter(parameter), second.parameter(parameter)
     if first.name == second.name:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import interpolate, optimize, special
@@ -68,8 +68,10 @@ def tipping_point(
             raise InputError("a tipping point needs an arm with historical studies")
         score = functools.cache(functools.partial(_score, criterion, treatment, control))
         ranges = [_range(arm, criterion.parameter) for arm in borrowers]
-        floor, reaches_zero = min(floor for floor, _ in ranges), all(zero for _, zero in ranges)
-        flips += _roots(score, floor, reaches_zero)
+        # Once one arm has spread beyond all measure, the other no longer matters.
+        spread_out = [each.floor for each in ranges if each.spreads]
+        floor = max(spread_out) if spread_out else min(each.floor for each in ranges)
+        flips += _roots(score, floor, all(each.reaches_zero for each in ranges))
         scores.append(score)
     # One criterion's flip is no flip of the rule while another criterion fails.
     flips = sorted(set(flips))
@@ -105,8 +107,15 @@ def _score(
     return float(sds - special.ndtri(needed))
 
 
-def _range(arm: Belief, parameter: str | None) -> tuple[float, bool]:
-    """The discount below which nothing more happens, and whether the fit at 0 is proper."""
+class _Range(NamedTuple):
+    #: The discount below which nothing more happens.
+    floor: float
+    #: Whether the fit at 0 is proper and, if not, whether it grows ever wider on the way there.
+    reaches_zero: bool
+    spreads: bool
+
+
+def _range(arm: Belief, parameter: str | None) -> _Range:
     posterior = functools.partial(
         at_one_discount, arm.problem, parameter=arm.model.parameter(parameter)
     )
@@ -116,13 +125,16 @@ def _range(arm: Belief, parameter: str | None) -> tuple[float, bool]:
     assert last is not None
     while floor > 1e-290 and (lower := posterior(floor / 10)) is not None:
         # With no limit at 0 to approach, the posterior may collapse or spread without end.
-        if alone is None and not 1e-6 < lower.figures.spread / full.figures.spread < 1e30:
-            break
+        if (
+            alone is None
+            and not 1e-6 < (growth := lower.figures.spread / full.figures.spread) < 1e30
+        ):
+            return _Range(min(floor, 0.1), False, not growth < 1)
         floor /= 10
         limit, last = (alone or last).figures, lower
         if limit.distance(lower.figures) < _UNMOVED * limit.spread:
             break
-    return min(floor, 0.1), alone is not None
+    return _Range(min(floor, 0.1), alone is not None, False)
 
 
 def _roots(score: Callable[[float], float], floor: float, reaches_zero: bool) -> list[float]:

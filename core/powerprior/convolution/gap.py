@@ -15,9 +15,10 @@ from powerprior.convolution.ladder import Ladder
 from powerprior.convolution.unbounded import Unbounded
 from powerprior.distributions.roots import continuous_quantiles
 from powerprior.errors import ToleranceError
-from powerprior.scales import Scale
+from powerprior.scales import DIFFERENCE, Scale
 
 _ROUGH = 1e-5  # the relative error of a density that only steers a search
+_LOG_TINIEST = -746.0  # its exponential rounds to 0
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -54,9 +55,11 @@ class Gap:
         """The gaps at which the lower, or `upper`, tail has these probabilities."""
         centre, width = self._rough_place
         start = centre + (-width if upper else width) * special.ndtri(tails)
+        inside = np.nextafter(support, support[::-1])
         last = np.full((3, len(tails)), np.nan)
 
         def tail_and_density(gaps: Array) -> tuple[Array, Array]:
+            gaps = gaps.clip(*inside)
             moved = gaps != last[0]  # the search goes on asking for the points that have settled
             found, densities = self._tails(gaps[moved], upper, _ROUGH)
             for place in np.isnan(densities).nonzero()[0]:
@@ -64,7 +67,25 @@ class Gap:
             last[:, moved] = gaps[moved], np.minimum(found, 1), densities
             return last[1].copy(), last[2].copy()
 
-        return continuous_quantiles(tail_and_density, tails, start, support, upper=upper)
+        gaps = continuous_quantiles(tail_and_density, tails, start, support, upper=upper)
+        # Arms that pile up at one end give a pole at 0, and a last step near it can go astray.
+        if self.scale is DIFFERENCE and self.treatment.axis.is_ratio:
+            for place in (np.abs(gaps) < 1e-4 * width).nonzero()[0]:
+                if abs(self.tail(gaps[place], upper=upper) - tails[place]) > self.tolerance:
+                    gaps[place] = self._quantile_near_zero(tails[place], support, upper)
+        return gaps
+
+    def _quantile_near_zero(self, tail: float, support: tuple[float, float], upper: bool) -> float:
+        from scipy.optimize import brentq
+
+        def gap(place: float) -> float:
+            return math.copysign(math.exp(abs(place) + _LOG_TINIEST), place)
+
+        def miss(place: float) -> float:
+            return float(self.tail(np.array(gap(place)), upper=upper) - tail)
+
+        below, above = np.log(np.minimum(np.abs(support), 1e100)) - 1e-12 - _LOG_TINIEST
+        return gap(brentq(miss, -below, above, xtol=1e-10))
 
     def log_density(self, gaps: Array) -> Array:
         points, logs = gaps.ravel(), np.empty(gaps.size)

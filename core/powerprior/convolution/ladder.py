@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import attrs
 import numpy as np
 
@@ -37,9 +39,12 @@ class Ladder:
         return swapped if swapped._cost < usual._cost else usual
 
     @property
+    def _sharpness(self) -> float:
+        return float(np.divide(self.outer.width(self.scale), self.inner.width(self.scale)))
+
+    @property
     def _fineness(self) -> float:
-        ratio = np.divide(self.outer.width(self.scale), self.inner.width(self.scale))
-        return float(np.hypot(1, ratio))
+        return math.hypot(1, self._sharpness)
 
     @property
     def _cost(self) -> float:
@@ -56,7 +61,7 @@ class Ladder:
         if level == len(REACHES):
             return np.full(len(gaps), np.nan), np.full(len(gaps), np.nan)
         if level not in self._lattices:
-            self._lattices[level] = Lattice.over(self.outer, level, self.tolerance, self._fineness)
+            self._lattices[level] = Lattice.over(self.outer, level, self.tolerance, self._sharpness)
         lattice, scale = self._lattices[level], self.scale
         if lattice is None:
             return self.evaluate(gaps, upper, density_error, level + 1)

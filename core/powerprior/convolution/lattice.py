@@ -13,8 +13,10 @@ import math
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array
+from powerprior.arrays import Array, Values
 from powerprior.convolution.unbounded import Unbounded
+from powerprior.distributions.base import Distribution
+from powerprior.distributions.mixture import Mixture
 
 #: How far the nodes reach at each level, before they are spread out. Each level halves the step.
 REACHES = (9.5, 13.0, 18.0, 26.0)
@@ -36,30 +38,43 @@ class Lattice:
 
     @classmethod
     def over(
-        cls, arm: Unbounded, level: int, tolerance: float, fineness: float = 1.0
+        cls, arm: Unbounded, level: int, tolerance: float, sharpness: float = 0.0
     ) -> Lattice | None:
-        """Nodes for an integrand `fineness` times narrower than the arm, if they suffice."""
-        half = REACHES[level] / _STEP * 2**level * fineness
-        (mean, sd), axis = arm.moments, arm.axis
-        if not (half < _MOST_NODES / 2 and 1e10 * math.ulp(mean) < sd < math.inf):
-            return None
-        width = arm.width(axis)
-        steps, probes = _pattern(level, math.ceil(half))
-        nodes = axis.inverse(axis.link(mean) + width * steps)
-        low, high = arm.distribution.support()
-        inside = (nodes > low) & (nodes < high)
-        nodes = nodes[inside]
-        weights = np.exp(arm.distribution._logpdf(nodes)) * (width * axis.stretch(nodes))
-        probes = probes[inside] * weights[:, None]
-        if not abs(probes[:, 0].sum() - 1) < tolerance / 10:
-            return None
-        counted = probes[:, 0] > NEGLIGIBLE / 100
-        return cls(nodes[counted], probes[counted])
+        """Nodes for a function `sharpness` times as steep as the arm, if they suffice."""
+        axis, (low, high) = arm.axis, arm.distribution.support()
+        every, miss = [], 0.0
+        for part, mass, mean, sd in arm.bands:
+            if not 1e10 * math.ulp(mean) < sd < math.inf:
+                return None
+            fineness = math.hypot(1, sharpness * sd / arm.moments[1])
+            half = REACHES[level] / _STEP * 2**level * fineness
+            if not half < _MOST_NODES / 2:
+                return None
+            width = np.divide(sd, axis.stretch(mean))
+            steps, probes = _pattern(level, math.ceil(half))
+            nodes = axis.inverse(axis.link(mean) + width * steps)
+            inside = (nodes > low) & (nodes < high)
+            nodes = nodes[inside]
+            weights = _density(part, nodes) * (width * axis.stretch(nodes))
+            probes = probes[inside] * weights[:, None]
+            miss += abs(probes[:, 0].sum() - mass)
+            if not miss < tolerance / 10:
+                return None
+            counted = np.abs(probes[:, 0]) > NEGLIGIBLE / 100
+            every.append((nodes[counted], probes[counted]))
+        return cls(*map(np.concatenate, zip(*every, strict=True)))
 
     def average(self, values: Array) -> tuple[Array, Array]:
         """The mean of a function from its `values` at the nodes, and the error of that."""
         total, real, imaginary = (values @ self.probes).T
         return total, np.hypot(real, imaginary)
+
+
+def _density(part: Distribution, nodes: Array) -> Values:
+    """A band's weights can be negative, and then so can its density."""
+    if isinstance(part, Mixture):
+        return part._blockwise(lambda x: np.exp(part.components._logpdf(x)) @ part.weights, nodes)
+    return np.exp(part._logpdf(nodes))
 
 
 @functools.lru_cache(maxsize=256)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from powerprior.arrays import Array, Values
+from powerprior.convolution.bands import Band, bands_of
 from powerprior.convolution.ends import End
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
@@ -61,6 +62,10 @@ class Unbounded:
     def moments(self) -> tuple[float, float]:
         """The mean and SD of x."""
         return float(self.distribution._mean()), float(np.sqrt(self.distribution._var()))
+
+    @functools.cached_property
+    def bands(self) -> list[Band]:
+        return bands_of(self.distribution, *self.moments)
 
     def width(self, scale: Scale) -> float:
         """Roughly, the SD of the scale's link. It is infinite or NaN if the moments are."""

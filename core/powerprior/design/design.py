@@ -12,7 +12,7 @@ import attrs
 from powerprior import fields
 from powerprior.arrays import Values
 from powerprior.belief import Printable
-from powerprior.contrasts import _require_one_quantity
+from powerprior.contrasts import require_one_quantity
 from powerprior.design import search, tables
 from powerprior.design.arm import Arm
 from powerprior.design.evaluation import averaged, probabilities
@@ -64,7 +64,7 @@ class Design(Printable):
         for arm in self.arms:
             arm.check(self.success)
         for each in self.success.criteria if len(self.arms) == 2 else ():
-            _require_one_quantity(self.arms[1].prior, self.arms[0].prior, each.parameter)
+            require_one_quantity(self.arms[1].prior, self.arms[0].prior, each.parameter)
         if self.simulations < 2:
             raise InputError(f"simulations must be at least 2, got {self.simulations}")
         if self._method not in (None, *METHODS):

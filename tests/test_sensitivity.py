@@ -324,3 +324,41 @@ def test_a_plan_names_models_with_their_baselines(capsys, tmp_path):
 def test_the_command_fails_when_no_row_can_be_computed(capsys):
     assert main(["sensitivity", str(VACCINE), "--model", "poisson", "--scale", "odds-ratio"]) == 1
     assert "no row could be computed" in capsys.readouterr().err
+
+
+def test_rare_events_have_an_odds_ratio_under_poisson():
+    table = frame("events n", (20, 1000), (8, 300), (3, 300))
+    rule = pp.Success(below=0.8, probability=0.9, scale="odds-ratio")
+    row = pp.sensitivity(table, models="poisson", discounts=0.5, success=rule)[0]
+    treated, control = stats.gamma(3.5, scale=1 / 300), stats.gamma(18.5, scale=1 / 800)
+    chance = control.expect(lambda p: treated.cdf(0.8 * p / (1 - 0.2 * p)), ub=0.2)
+    mean = treated.expect(lambda p: p / (1 - p), ub=0.2) * (800 / 17.5 - 1)
+    assert (row["probability"], row["estimate"]) == pytest.approx((chance, mean), abs=1e-8)
+
+
+def test_the_median_is_printed_where_a_mean_diverges():
+    table = frame("events n", (2, 100), (0, 30), (3, 30))
+    rows = pp.sensitivity(table, models="beta-binomial", discounts=[0, 1], scale="ratio")
+    assert rows[0]["estimate"] == math.inf
+    assert "median" in str(rows)
+
+
+def test_a_misspelt_parameter_is_refused():
+    with pytest.raises(InputError, match="unknown parameter 'thet'"):
+        pp.sensitivity(VACCINE, models=THREE, parameter="thet")
+
+
+def test_a_study_is_left_out_of_both_arms():
+    a, b, treated_a, c = (
+        {"study": name, "events": events, "n": 100}
+        for name, events in [("A", 30), ("B", 25), ("A", 44), ("C", 55)]
+    )
+
+    def arm(events, *history):
+        return pp.fit("beta-binomial", historical=history, current={"events": events, "n": 40})
+
+    table = pp.leave_one_out(arm(10, a, b), treatment=arm(18, treated_a, c))
+    assert table["study_left_out"] == ("(none)", "A", "B", "C")
+    without_a = arm(18, c).theta.mean() - arm(10, b).theta.mean()
+    without_c = arm(18, treated_a).theta.mean() - arm(10, a, b).theta.mean()
+    assert table["estimate"][1::2] == pytest.approx((without_a, without_c))

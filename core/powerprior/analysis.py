@@ -12,7 +12,8 @@ from powerprior.contrasts import Contrast, contrast
 from powerprior.errors import InputError
 from powerprior.plan import Plan
 from powerprior.power_prior import Fit
-from powerprior.success import Success, Verdict
+from powerprior.scales import DIFFERENCE
+from powerprior.success import Verdict, read_question
 from powerprior.trial import Trial
 
 
@@ -55,9 +56,7 @@ class Analysis(Printable):
 def analyse(plan: Plan, trial: Trial | None = None) -> Analysis:
     """Fit the plan's table, or `trial`. The plan's discount serves each arm that has a history."""
     trial, model = trial or plan.trial(), plan.built_model()
-    # A scale alone asks for the effect on that scale, and for no verdict.
-    only_scale = isinstance(plan.success, Mapping) and plan.success.keys() == {"scale"}
-    rule = None if plan.success is None or only_scale else Success.read(plan.success)
+    rule, scale = read_question(plan.success)
     names = ["control"] + ["treatment"] * trial.has_treatment
     if trial.has_treatment and not any(trial.studies(model, s) for s in ("historical", "current")):
         names.remove("control")
@@ -68,12 +67,14 @@ def analyse(plan: Plan, trial: Trial | None = None) -> Analysis:
         effects = [each for each in dict.fromkeys(verdict.effects) if isinstance(each, Contrast)]
         return Analysis(arms, tuple(effects), verdict)
     if treatment and control:
-        scale = plan.success["scale"] if only_scale else "difference"
         effect = contrast(
-            treatment=treatment, control=control, scale=scale, parameter=plan.parameter
+            treatment=treatment,
+            control=control,
+            scale=scale or DIFFERENCE,
+            parameter=plan.parameter,
         )
         return Analysis(arms, (effect,), None)
-    if only_scale:
+    if scale:
         raise InputError(f"a scale compares two arms, and the table has only a {names[0]} arm")
     arms[names[0]].model.parameter(plan.parameter)  # refuses a misspelt name
     return Analysis(arms, (), None)

@@ -16,9 +16,9 @@ from powerprior.contrasts import Arm, contrast, error_of, marginal_of
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, PowerPriorError, UnsupportedError
 from powerprior.power_prior import Fit
-from powerprior.readings import Reading, original
+from powerprior.readings import Reading, confined, original
 from powerprior.scales import Scale, as_scale
-from powerprior.success import Success
+from powerprior.success import Criterion, Success
 
 _COLUMNS = (
     *("estimate", "sd", "lower", "median", "upper", "probability", "verdict"),
@@ -59,8 +59,16 @@ class Question:
     @property
     def parameters(self) -> set[str | None]:
         """Every parameter that the question names."""
-        criteria = self.success.criteria if self.success else ()
-        return {self.parameter, *(criterion.parameter for criterion in criteria)}
+        return {each.parameter for each in self._parts}
+
+    @property
+    def scales(self) -> set[Scale]:
+        """Every scale that the question names."""
+        return {each.scale for each in self._parts if each.scale}
+
+    @property
+    def _parts(self) -> tuple[Question | Criterion, ...]:
+        return self, *(self.success.criteria if self.success else ())
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -129,6 +137,8 @@ class Assessor:
                     f"the conversion {conversion.name!r} gives only {source.parameters[0]!r}"
                 )
             theta = original(conversion, fit.theta)
+            for scale in self.question.scales:
+                theta = confined(theta, scale)
             # A fit knows more than its marginal: which moments of a ratio diverge.
             unchanged = theta is fit.theta and self.question.parameters == {None}
             self._arms[name] = fit, fit if unchanged else theta

@@ -26,9 +26,9 @@ class BayesFactor(Printable):
     numerator: str
     denominator: str
     #: The natural log, which stays finite where `value` overflows or underflows.
-    log: float
+    log: float = attrs.field(converter=float)
     #: An estimate of the absolute error of `log`.
-    numerical_error: float
+    numerical_error: float = attrs.field(converter=float)
 
     @property
     def value(self) -> float:

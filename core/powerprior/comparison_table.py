@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -46,8 +47,12 @@ class Comparison(ResultTable):
         notes = _verdict_notes(rows, choices) if question.success else []
         if failed := sum(row["reason"] is not None for row in rows):
             notes.append(f"{failed} of {len(rows)} rows could not be computed.")
-        notes += _size_notes(rows) + _conversion_notes(readings)
         hidden = set(_HIDDEN) | {f"treatment_{name}" for name in _HIDDEN}
+        means = [row["estimate"] for row in rows if row["reason"] is None]
+        if any(mean is None or math.isinf(mean) for mean in means):
+            hidden -= {"median"}
+            notes.append("Where the estimate is inf or blank the tails are too heavy for a mean.")
+        notes += _size_notes(rows) + _conversion_notes(readings)
         if not any(row["ess"] is not None for row in rows):
             hidden -= {"variance_ratio"}
         names = sorted(dict.fromkeys(k for row in rows for k in row), key=_LAST.__contains__)
@@ -67,6 +72,15 @@ class Comparison(ResultTable):
         verdicts = set(self["verdict"]) - {None}
         return len(verdicts) > 1 if verdicts else None
 
+    @functools.cached_property
+    def _decimals(self) -> int | None:
+        """One number of decimals for effects around zero, where significant digits would vary."""
+        width = min(filter(None, map(_width, self)), default=0)
+        around_zero = any(float(row["lower"] or 0) < 0 < float(row["upper"] or 0) for row in self)
+        if not (around_zero and 1e-5 < width < 1e6):
+            return None
+        return max(0, 2 - math.floor(math.log10(width / 4)))
+
     def shown(self, column: str, row: Mapping[str, Cell]) -> str:
         cell = row[column]
         if column == "verdict" and cell is not None:
@@ -76,14 +90,11 @@ class Comparison(ResultTable):
         if column.startswith("probability") and isinstance(cell, float) and self.success:
             levels = [criterion.probability for criterion in self.success.criteria]
             return shown_probability(cell, min(levels, key=lambda level: abs(level - cell)))
-        if column in ("estimate", "lower", "upper") and isinstance(cell, float):
-            lower, upper = float(row["lower"] or 0), float(row["upper"] or 0)
-            width = upper - lower
-            # Around zero, significant digits would give every row its own decimals.
-            if 1e-5 < width < 1e6 and lower < 0 < upper:
-                text = f"{cell:.{max(0, 2 - math.floor(math.log10(width / 4)))}f}"
-                return text if float(text) else number(cell)
-            return number(cell, width / 4)
+        if column in ("estimate", "lower", "median", "upper") and isinstance(cell, float):
+            if self._decimals is None or not abs(cell) < 1e6:
+                return number(cell, _width(row) / 4)
+            text = f"{cell:.{self._decimals}f}"
+            return text if float(text) else number(cell)
         return super().shown(column, row)
 
     def to_dict(self) -> dict[str, Any]:
@@ -93,6 +104,10 @@ class Comparison(ResultTable):
             "verdict_changes": self.verdict_changes,
             "changes_along": list(self.changes_along),
         }
+
+
+def _width(row: Mapping[str, Cell]) -> float:
+    return float(row["upper"] or 0) - float(row["lower"] or 0)
 
 
 def _along(rows: list[dict[str, Any]], choices: tuple[str, ...]) -> tuple[str, ...]:

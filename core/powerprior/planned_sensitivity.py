@@ -12,6 +12,7 @@ from powerprior.inputs import read_discount
 from powerprior.likelihood import Model
 from powerprior.plan import Plan
 from powerprior.sensitivities import DEFAULT_DISCOUNTS, sensitivity
+from powerprior.success import read_question
 
 
 @attrs.frozen(kw_only=True)
@@ -36,14 +37,13 @@ def planned_sensitivity(plan: Plan) -> Comparison:
     if discounts is None:
         rules = [read_discount(each) for each in (*DEFAULT_DISCOUNTS, plan.discount)]
         discounts = rules[:-1] if rules[-1] in rules[:-1] else rules
-    success = plan.success
-    only_scale = isinstance(success, dict) and success.keys() == {"scale"}
+    success, scale = read_question(plan.success)
     return sensitivity(
         plan.trial(),
         models=plan.built_model() if section.models is None else _models(plan, section.models),
         discounts=discounts,
-        success=None if only_scale else success,
-        scale=success["scale"] if only_scale else None,
+        success=success,
+        scale=scale,
         parameter=plan.parameter,
         tolerance=plan.tolerance,
         quadrature=plan.quadrature,

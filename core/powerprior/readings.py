@@ -5,24 +5,27 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import attrs
 import numpy as np
 
 from powerprior import registry
-from powerprior.arrays import Array
+from powerprior.arrays import Array, Values
 from powerprior.conversion import Conversion
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
-from powerprior.errors import InputError
+from powerprior.errors import InputError, UndefinedError
 from powerprior.inputs import read_studies
 from powerprior.likelihood import Model, Study, study_names
+from powerprior.scales import Scale
 from powerprior.trial import Trial
 
 #: Two models' estimates from one study count as equal within this share, which allows for rounding.
 _SAME = 1e-3
+_NEGLIGIBLE = 1e-12
+_Map = Callable[[Distribution], Distribution]
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -67,22 +70,62 @@ class Reading:
 
 def original(conversion: Conversion | None, distribution: Distribution) -> Distribution:
     """A distribution of the converted model's parameter, as one of the original parameter."""
-    if conversion is None:
+    return distribution if conversion is None else _mapped(conversion.original, distribution)
+
+
+def confined(distribution: Distribution, scale: Scale) -> Distribution:
+    """A stand-in for a bounded parameter, less a negligible tail beyond the scale's domain."""
+    highest = scale.domain[1]
+    if distribution.support()[1] <= highest:
         return distribution
+    top = float(distribution.isf(_NEGLIGIBLE))
+    if not top < highest:
+        raise UndefinedError(
+            f"the scale {scale.name!r} needs values up to {highest:g}, and this model puts a "
+            f"probability of {distribution.sf(highest):.1g} above that"
+        )
+    return _mapped(functools.partial(_Capped, top=top), distribution)
+
+
+@attrs.frozen(eq=False, repr=False)
+class _Capped(Distribution):
+    base: Distribution
+    top: float
+
+    def support(self) -> tuple[float, float]:
+        return self.base.support()[0], self.top
+
+    def _logpdf(self, x: Values) -> Values:
+        return self.base._logpdf(x)
+
+    def _cdf(self, x: Values) -> Values:
+        return self.base._cdf(x)
+
+    def _sf(self, x: Values) -> Values:
+        return self.base._sf(x)
+
+    def _mean(self) -> Values:
+        return self.base._mean()
+
+    def _var(self) -> Values:
+        return self.base._var()
+
+
+def _mapped(function: _Map, distribution: Distribution) -> Distribution:
     if not isinstance(distribution, Mixture):
-        return conversion.original(distribution)
+        return function(distribution)
     # Each component has its quantiles in closed form, and a mixture does not.
-    components = conversion.original(distribution.components)
+    components = function(distribution.components)
     if components is distribution.components:
         return distribution
     # A moment that diverged before the map is not known after it, unless the range is bounded.
     unknown = distribution.limits != (None, None) and np.isinf(components.support()).any()
-    select = functools.partial(_original_at, conversion, distribution)
+    select = functools.partial(_mapped_at, function, distribution)
     return Mixture(select, distribution.weights, (np.nan, np.nan) if unknown else (None, None))
 
 
-def _original_at(conversion: Conversion, mixture: Mixture, indices: Array | slice) -> Distribution:
-    return conversion.original(mixture.select(indices))
+def _mapped_at(function: _Map, mixture: Mixture, indices: Array | slice) -> Distribution:
+    return function(mixture.select(indices))
 
 
 def read_trial(trial: Trial, models: Mapping[str, Model]) -> dict[str, Reading]:

@@ -70,6 +70,9 @@ def sensitivity(
     first = next(iter(readings.values()))
     PowerPrior(first.model, **options)  # bad options are refused once, not in every row
     question = Question.of(len(first.arms), success, scale, parameter)
+    for parameter in question.parameters:
+        if not any(parameter in reading.source.parameters for reading in readings.values()):
+            first.source.parameter(parameter)  # a misspelt name is refused once too
     rows = []
     for model_label, reading in readings.items():
         assessor, fitter = Assessor(question, reading), _Fitter(reading, options)

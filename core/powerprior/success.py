@@ -291,6 +291,13 @@ class Verdict(Printable):
         return "\n".join(lines)
 
 
+def read_question(section: Any) -> tuple[Success | None, str | None]:
+    """A plan's rule, or its scale if it gives that alone: then it asks for no verdict."""
+    if isinstance(section, Mapping) and section.keys() == {"scale"}:
+        return None, section["scale"]
+    return None if section is None else Success.read(section), None
+
+
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]
 

@@ -138,7 +138,7 @@ def _sizes(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
         yield Grid(
             ["Arm", "Current size", "Variance ratio", "In all", "Borrowed"],
             [[arm, *map(number, figures)]],
-            caption=f"After the trial, in {found.unit}, for the {_label(fit, parameter)}",
+            caption=f"After the trial, in {found.unit} (parameter: {_label(fit, parameter)})",
         )
         yield Text(
             "The size in all is the current size times the ratio of posterior variances without "

@@ -89,7 +89,7 @@ def prior_sizes(arm: str, prior: PowerPrior) -> Iterator[Block]:
         sizes[labels["elir"]] += f" (numerical error {content['elir_error']:.1g})"
     subject = prior.model.parameters[0]
     subject = prior.model.meaning if subject == "theta" else subject
-    caption = f"Information on the {subject} in the {arm} arm's prior, baseline included"
+    caption = f"The {arm} arm's prior, baseline included (parameter: {subject})"
     yield Grid(["Method", "Effective sample size"], list(sizes.items()), 2, caption)
 
 

@@ -11,17 +11,8 @@ from powerprior.errors import PowerPriorError
 from powerprior.result_table import ResultTable
 from powerprior.text import number
 
-_HEADINGS = {
-    "estimate": "Mean",
-    "lower": "2.5%",
-    "upper": "97.5%",
-    "ess": "ESS",
-    "treatment_ess": "Treatment ESS",
-    "ess_mean": "ESS mean",
-    "ess_max": "ESS maximum",
-    "mse": "MSE",
-    "type_one_error": "Type I error",
-}
+_WORDS = {"estimate": "mean", "lower": "2.5%", "upper": "97.5%", "max": "maximum"}
+_WORDS |= {"ess": "ESS", "mse": "MSE", "one": "I"}
 
 
 @attrs.frozen
@@ -116,14 +107,20 @@ def grid_of(table: ResultTable, left: int = 1) -> list[Block]:
         else [table.shown(name, row) for name in names]
         for row in table
     ]
-    headings = [heading(name) for name in names]
+    # A boundary's columns are named after a model's outcome, which must stay as it is.
+    headings = [heading(name) if left else name.replace("_", " ") for name in names]
     headings += ["Reason"] * (len(names) == left and "reason" in table.columns)
-    notes = [Text(" ".join(table.notes), "note")] if table.notes else []
+    notes = (
+        [Text(" ".join(table.notes).replace("ess is the", "ESS is the"), "note")]
+        if table.notes
+        else []
+    )
     return [Grid(headings, rows, left, table.title), *notes]
 
 
 def heading(column: str) -> str:
-    return _HEADINGS.get(column, column.replace("_", " ").capitalize())
+    text = " ".join(_WORDS.get(word, word) for word in column.split("_"))
+    return text[0].upper() + text[1:]
 
 
 def error_text(error: float) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,7 @@ import numpy as np
 from powerprior import fields
 from powerprior.design import Design, planned
 from powerprior.design.design import ARMS
-from powerprior.errors import UndefinedError, UnsupportedError
+from powerprior.errors import PowerPriorError, UndefinedError, UnsupportedError
 from powerprior.reports import operating
 from powerprior.reports.arms import borrowers, model_facts, prior_sizes
 from powerprior.reports.blocks import (
@@ -103,17 +104,21 @@ class DesignFindings:
 
     @functools.cached_property
     def _nodes(self) -> int:
-        """The size of a typical fit: that of current data which repeat a historical study."""
-        fits = [p.update(p.historical[0]) for p in self.priors.values() if p.historical]
-        return sum(len(fit.weighted.weights) for fit in fits)
+        """The size of the fits in one typical trial, or 0 if nothing says what is typical."""
+        nodes, rng = 0, np.random.default_rng(0)
+        with contextlib.suppress(PowerPriorError):
+            for arm in self.design.arms:
+                if arm.planned and arm.prior.historical:
+                    study = arm.model.simulate(self.scenarios.typical(), arm.planned, rng)
+                    nodes += len(arm.update((study,)).weighted.weights)
+        return nodes
 
     def _headline(self) -> Iterator[Block]:
         design = self.design
         yield Text(f"The trial succeeds if {design.success}.", "verdict")
-        rows = [row for table in self._tables for row in table if row["borrowing"] == "planned"]
         ranges = []
         for name, label in ("power", "probability of success"), ("type_one_error", "type I error"):
-            if values := [float(row[name] or 0) for row in rows if row.get(name) is not None]:
+            if values := self._planned(name):
                 ends = " to ".join(dict.fromkeys(map(number, (min(values), max(values)))))
                 ranges.append(f"the {label} is {ends}")
         if ranges:
@@ -144,7 +149,12 @@ class DesignFindings:
             yield from attempt("Type I error", self._simulated_type_one)
         else:
             yield from attempt("The drift plot", self._drift)
-        yield from self._inflation()
+            yield from operating.inflation(self.design, self._planned("type_one_error"))
+
+    def _planned(self, column: str) -> list[float]:
+        """A figure's values in every scenario so far, with the borrowing as planned."""
+        cells = [r.get(column) for t in self._tables for r in t if r["borrowing"] == "planned"]
+        return [float(cell) for cell in cells if cell is not None]
 
     def _table(self, design: Design, truths: Truths) -> Iterator[Block]:
         self._tables.append(self._affordable(design).characteristics(**truths))
@@ -161,13 +171,14 @@ class DesignFindings:
         yield from self._table(self._own, scenarios.at(values, effect))
 
     def _simulated_type_one(self) -> Iterator[Block]:
-        # The plan's own values get the plan's number of trials.
         scenarios = self.scenarios
-        design = self._affordable(self.design if scenarios.given else self._own)
-        values = scenarios.given[0][scenarios.name] if scenarios.given else scenarios.plausible()
-        yield from operating.simulated_type_one(design, scenarios, np.unique(values))
-        if scenarios.given and not scenarios.is_range and len(design.arms) == 2:
-            yield from operating.simulated_type_one(self._own, scenarios, scenarios.plausible())
+        if scenarios.given:
+            truths = scenarios.at_margin(planned=True)
+            yield from operating.simulated_type_one(self._affordable(self.design), truths)
+        # One arm has the same margin at every plausible value.
+        if not scenarios.given or (not scenarios.is_range and len(self.priors) == 2):
+            truths = scenarios.at_margin(planned=False)
+            yield from operating.simulated_type_one(self._affordable(self._own), truths)
 
     def _drift(self) -> Iterator[Block]:
         scenarios = self.scenarios
@@ -175,17 +186,6 @@ class DesignFindings:
         own = {scenarios.arm.name: np.linspace(values.min(), values.max(), 41)}
         caption = "The probability of success as the truth drifts from the history."
         yield from picture(caption, "drift", self.design, 0, **own, effect=scenarios.effect)
-
-    def _inflation(self) -> Iterator[Block]:
-        rows = [row for table in self._tables for row in table if row.get("type_one_error")]
-        errors = [float(r["type_one_error"] or 0) for r in rows if r["borrowing"] == "planned"]
-        nominal = 1 - self.design.success.criteria[0].probability
-        if errors and max(errors) > nominal * (1 + 1e-4):
-            yield Text(
-                f"Type I error reaches {number(max(errors))} in the tabulated scenarios, which is "
-                f"above {nominal:.10g}, one minus the rule's threshold.",
-                "caution",
-            )
 
     def _assurance(self) -> Iterator[Block]:
         yield Text("Assurance is power averaged over a design prior for the true values.")

@@ -9,7 +9,7 @@ import numpy as np
 from powerprior.design import Design
 from powerprior.design.simulation import share
 from powerprior.reports.blocks import Block, Grid, Missing, Text, heading
-from powerprior.reports.scenarios import Scenarios, Truths
+from powerprior.reports.scenarios import Truths
 from powerprior.result_table import Cell, ResultTable
 from powerprior.text import number
 
@@ -25,7 +25,8 @@ _MOST_TRUTH_COLUMNS = 2
 def characteristics(table: ResultTable) -> Iterator[Block]:
     """One grid for each group of figures. A simulated figure has its standard error beside it."""
     truths = table.columns[: table.columns.index("borrowing")]
-    headings, labels = _labels(truths, table.rows)
+    headings, labels, key = _labels(truths, table.rows)
+    yield from key
     for caption, figures in _GROUPS.items():
         arms = "", "control_", "treatment_"
         names = [arm + name for arm in arms for name in figures if arm + name in table.columns]
@@ -34,6 +35,7 @@ def characteristics(table: ResultTable) -> Iterator[Block]:
             [*label, str(row["borrowing"]), *(_figure(row, name) for name in names)]
             for label, row in zip(labels, table, strict=True)
         ]
+        caption = "Power" if names == ["power"] else caption
         if names:
             every = [*headings, "Borrowing", *map(heading, names)]
             yield Grid(every, rows, len(headings) + 1, caption)
@@ -49,20 +51,38 @@ def characteristics(table: ResultTable) -> Iterator[Block]:
         )
 
 
-def simulated_type_one(design: Design, scenarios: Scenarios, values: np.ndarray) -> Iterator[Block]:
-    """Type I error at each of `values`, which a simulated table of characteristics lacks."""
-    margin = design.success.criteria[0].margin
-    truths = scenarios.at(values if len(design.arms) == 2 else margin, margin)
+def simulated_type_one(design: Design, truths: Truths) -> Iterator[Block]:
+    """Type I error, which a simulated table lacks. `truths` are at the margin."""
     columns = _flat(truths)
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    headings, labels = _labels(list(columns), rows)
+    headings, labels, key = _labels(list(columns), rows)
+    yield from key
     levels, left = at_each_level(design), len(headings)
-    for each in levels.values():
+    trials, beyond_chance = np.arange(design.simulations), []
+    for kind, each in levels.items():
         for label, chance in zip(labels, each.power(**truths), strict=True):
-            hits = np.arange(each.simulations) < round(chance * each.simulations)
-            label.append(f"{number(chance)} ({share(hits)[1]:.2g})")
+            error = share(trials < round(chance * len(trials)))[1]
+            label.append(f"{number(chance)} ({error:.2g})")
+            if kind == "planned" and chance - 2 * error > _nominal(design):
+                beyond_chance.append(chance)
     caption = f"Type I error, from {design.simulations} trials at the margin (standard error)"
     yield Grid([*headings, *(f"Borrowing: {kind}" for kind in levels)], labels, left, caption)
+    yield from inflation(design, beyond_chance)
+
+
+def inflation(design: Design, errors: Sequence[float]) -> Iterator[Block]:
+    """A caution, if any of these type I errors is above the rule's nominal level."""
+    worst, nominal = max(errors, default=0), _nominal(design)
+    if worst > nominal * (1 + 1e-4):
+        yield Text(
+            f"Type I error reaches {number(worst)} in the tabulated scenarios, which is above "
+            f"{nominal:.10g}, one minus the rule's threshold.",
+            "caution",
+        )
+
+
+def _nominal(design: Design) -> float:
+    return 1 - design.success.criteria[0].probability
 
 
 def at_each_level(design: Design) -> dict[str, Design]:
@@ -86,13 +106,16 @@ def _flat(truths: Truths) -> dict[str, list[float]]:
 
 def _labels(
     truths: Sequence[str], rows: Sequence[Mapping[str, Cell]]
-) -> tuple[list[str], list[list[str]]]:
-    """The headings and cells that say what is true in each row. Many values share one cell."""
+) -> tuple[list[str], list[list[str]], list[Block]]:
+    """Headings and cells for what is true in each row. Many values get a number, and a key."""
     cells = [[f"{row[name]:.6g}" for name in truths] for row in rows]
     names = [name.replace("_", " ", 1) for name in truths]
     if len(truths) <= _MOST_TRUTH_COLUMNS:
-        return [f"True {name}" for name in names], cells
-    return ["True values"], [[", ".join(map("{}={}".format, names, row))] for row in cells]
+        return [f"True {name}" for name in names], cells, []
+    texts = [", ".join(map("{}={}".format, names, row)) for row in cells]
+    numbers = {text: str(place) for place, text in enumerate(dict.fromkeys(texts), 1)}
+    key = Grid(["Scenario", "True values"], [[n, text] for text, n in numbers.items()], 2)
+    return ["Scenario"], [[numbers[text]] for text in texts], [key]
 
 
 def _figure(row: Mapping[str, Cell], name: str) -> str:

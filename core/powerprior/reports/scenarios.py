@@ -43,7 +43,7 @@ class Scenarios:
     @property
     def is_range(self) -> bool:
         """Whether the plan itself goes over a range of the first arm's values."""
-        return bool(self.given) and len(np.unique(self.given[0][self.name])) >= 3
+        return bool(self.given) and any(len(np.unique(v)) >= 3 for v in self.given[0].values())
 
     def plausible(self) -> Array:
         """Round values around the history. One arm has the margin too."""
@@ -75,31 +75,51 @@ class Scenarios:
             f"{claim.margin * np.exp(step) if scale.is_ratio else claim.margin + step:.3g}"
         )
 
-    def at(self, values: Values, effect: float | None) -> Truths:
-        """The first arm at `values`, and the second at `effect` from it, where that is possible."""
-        scale, values = self.design.success.criteria[0].scale, np.atleast_1d(values)
+    def at(self, values: Values, effect: float | None, others: Truth | None = None) -> Truths:
+        """The first arm at `values`, and the second at `effect` from it, where that is possible.
+
+        The arms share the other parameters, which by default are the typical ones.
+        """
+        scale, truth = self.design.success.criteria[0].scale, others or self.typical()
+        values, *columns = np.broadcast_arrays(np.atleast_1d(values), *truth.values())
+        truth = dict(zip(truth, columns, strict=True))
         if scale is None:
-            return {self.arm.name: self._moved(0, values)}
+            return {self.arm.name: self._moved(truth, values)}
         treated, (low, high) = scale.threshold(values, effect), self.arm.support(self.name)
         possible = (low <= treated) & (treated <= high)
         if not possible.any():
             raise UndefinedError(f"the effect {effect:g} puts the treatment arm out of range")
+        truth = {name: column[possible] for name, column in truth.items()}
         return {
-            "control": self._moved(0, values[possible]),
-            "treatment": self._moved(1, treated[possible]),
+            "control": self._moved(truth, values[possible]),
+            "treatment": self._moved(truth, treated[possible]),
         }
 
-    def _moved(self, place: int, values: Array) -> Truth:
-        """The arm's other parameters are those of the plan's first scenario, or of the history."""
-        names = [name for name in self.arm.model.parameters if name != self.name]
-        others = {
-            name: self.given[place][name][0] if self.given else self._history(1, name).ppf(0.5)
-            for name in names
+    def at_margin(self, *, planned: bool) -> Truths:
+        """Where the claim just fails: in each of the plan's scenarios, or at plausible values."""
+        claim = self.design.success.criteria[0]
+        truth = self.given[0] if planned else self.typical()
+        values = truth[self.name] if planned else self.plausible()
+        truth = truth | {self.name: np.asarray(claim.margin) if claim.scale is None else values}
+        rows = np.unique(np.column_stack(np.broadcast_arrays(*truth.values())), axis=0)
+        truth = dict(zip(truth, rows.T, strict=True))
+        return self.at(truth[self.name], claim.margin, truth)
+
+    def typical(self) -> Truth:
+        """The first arm in the plan's first scenario, or at the medians of its history."""
+        truth = {
+            name: self.given[0][name][0] if self.given else self._history(1, name).ppf(0.5)
+            for name in self.arm.model.parameters
         }
+        return self._moved(truth, truth[self.name])
+
+    def _moved(self, truth: Truth, values: Array) -> Truth:
+        others = {name: column for name, column in truth.items() if name != self.name}
         # Parameters that are parts of one whole must make room for each other.
-        if others and all(self.arm.support(name) == (0, 1) for name in (self.name, *names)):
-            others = {n: (1 - values) * part / sum(others.values()) for n, part in others.items()}
-        return others | {self.name: values}
+        if all(self.arm.support(name) == (0, 1) for name in truth):
+            total = np.maximum(sum(others.values()), 1e-300)
+            others = {name: (1 - values) * part / total for name, part in others.items()}
+        return truth | others | {self.name: values}
 
     @property
     def _spread(self) -> Distribution:

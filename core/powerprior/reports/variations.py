@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from powerprior.assessment import Assessor, Question
 from powerprior.comparison_table import Comparison
 from powerprior.errors import UndefinedError
-from powerprior.influence import _without
+from powerprior.influence import leave_one_out
 from powerprior.plan import Plan
 from powerprior.planned_sensitivity import planned_sensitivity
 from powerprior.power_prior import Fit
@@ -37,8 +37,13 @@ def levels(arms: Arms, question: Question) -> Iterator[Block]:
     def at(discount: float) -> Arms:
         return {**arms} | {name: fit.given(discount) for name, fit in borrowing.items()}
 
-    makers = {label: functools.partial(at, level) for label, level in _LEVELS.items()}
-    table = _table("discount", [("as planned", lambda: arms), *makers.items()], arms, question)
+    problems = {name: fit.problem for name, fit in arms.items()}
+    reading = Reading(next(iter(problems.values())).model, problems)
+    assessor = Assessor(question, reading)
+    rows = [{"discount": "as planned"} | assessor.row(lambda: arms)]
+    for label, level in _LEVELS.items():
+        rows.append({"discount": label} | assessor.row(functools.partial(at, level)))
+    table = Comparison.assemble("comparison", rows, ("discount",), question, {"": reading})
     yield Text("The analysis as planned, and with one fixed discount for every historical study.")
     yield from grid_of(table)
 
@@ -55,26 +60,25 @@ def tipping(arms: Arms, rule: Success | None) -> Iterator[Block]:
 
 
 def left_out(arms: Arms, question: Question) -> Iterator[Block]:
-    for arm, fit in borrowers(arms).items():
-        first, how = "(none)", "The other studies keep their discounts' rule."
-        if _is_costly(fit):
-            fit = fit.given([min(max(float(each.mean()), 0), 1) for each in fit.discounts])
-            first = "(none; discounts held)"
-            how = (
-                "To fit the discounts again each time would take too long, so here they are held "
-                "at their posterior means. That ignores their uncertainty: compare each row with "
-                "the first. powerprior.leave_one_out does the full refits."
-            )
-        whole = {**arms, arm: fit}
-        makers = [
-            (name, functools.partial(_lacking, whole, arm, place))
-            for place, name in enumerate(fit.discounts.names)
-        ]
-        table = _table("study_left_out", [(first, whole.copy), *makers], whole, question)
-        yield Text(f"The {arm} arm without each historical study in turn. {how}")
-        yield from grid_of(table)
-        if table.verdict_changes:
-            yield Text(f"Leaving out one study of the {arm} arm can change the verdict.", "caution")
+    held = {arm: _held(fit) for arm, fit in borrowers(arms).items() if _is_costly(fit)}
+    first, *others = {**arms, **held}.values()
+    table = leave_one_out(
+        first,
+        treatment=others[0] if others else None,
+        success=question.success,
+        scale=question.scale.name if question.scale else None,
+        parameter=question.parameter,
+    )
+    yield Text("The analysis without each historical study in turn.")
+    if held:
+        yield Text(
+            "To fit the discounts again each time would take too long, so in this table they are "
+            "held at their posterior means. That ignores their uncertainty: compare each row with "
+            "the first, not with the main result. pp.leave_one_out does the full refits."
+        )
+    yield from grid_of(table)
+    if table.verdict_changes:
+        yield Text("Leaving out one historical study can change the verdict.", "caution")
 
 
 def planned(plan: Plan) -> Iterator[Block]:
@@ -88,15 +92,5 @@ def _is_costly(fit: Fit) -> bool:
     return studies > _FEW and fit.numerical_error > 0 and studies**2 * nodes > _MOST_WORK
 
 
-def _lacking(arms: Arms, arm: str, place: int) -> Arms:
-    return {**arms, arm: _without({"control": arms[arm]}, place)["control"]}
-
-
-def _table(
-    column: str, makers: list[tuple[str, Callable[[], Arms]]], arms: Arms, question: Question
-) -> Comparison:
-    problems = {name: fit.problem for name, fit in arms.items()}
-    reading = Reading(next(iter(problems.values())).model, problems)
-    assessor = Assessor(question, reading)
-    rows = [{column: label} | assessor.row(make) for label, make in makers]
-    return Comparison.assemble("comparison", rows, (column,), question, {"": reading})
+def _held(fit: Fit) -> Fit:
+    return fit.given([min(max(float(each.mean()), 0), 1) for each in fit.discounts])

@@ -93,6 +93,8 @@ class Learning:
 
     def check(self) -> None:
         problem = self.problem
+        if problem.baseline_is_proper:
+            return
         if not self.normalized:
             problem.require_proper_baseline("the unnormalized prior")
         if not np.all(problem.model.can_learn(problem.prior_at(self.discounts(self._ends)))):
@@ -134,7 +136,8 @@ class Learning:
             condense=lambda nodes: hypers.packed(self._hyper(nodes)),
         )
         name, integral = self.integrate(integrand)
-        proper = np.all(model.is_proper(problem.prior_at(self.discounts(self._ends[:1]))))
+        highest = self.discounts(self._ends[:1])
+        proper = problem.baseline_is_proper or np.all(model.is_proper(problem.prior_at(highest)))
         return attrs.evolve(
             weigh(integral),
             discounts=self.marginals(integral),
@@ -147,18 +150,17 @@ class Learning:
     def integrate(self, integrand: Integrand) -> tuple[str, Integral]:
         """The name of the rule that did best, and its answer."""
         settings = self.problem.settings
-        answers: list[tuple[str, Integral]] = []
+        name, best = "", None
         for rule in [settings.quadrature] if settings.quadrature else default_rules(integrand):
-            wanted = settings.tolerance or max(rule.aim, _GOOD_ENOUGH)
-            if answers and answers[0][1].error <= wanted:
+            if best and best.error <= (settings.tolerance or max(rule.aim, _GOOD_ENOUGH)):
                 break
             rule.check(integrand)
             integral = rule.integrate(integrand, settings.tolerance or rule.aim, settings.seed)
-            if not answers or not answers[0][1].error <= integral.error:
-                answers = [(rule.name, integral)]
-        name, integral = answers[0]
-        settings.require(integral.error, f"the quadrature rule {name!r}")
-        return name, integral
+            if not (best and best.error <= integral.error):
+                name, best = rule.name, integral
+        assert best is not None
+        settings.require(best.error, f"the quadrature rule {name!r}")
+        return name, best
 
     def _hyper(self, variables: Array) -> hypers.Hyper:
         floored = np.maximum(variables, self._least) if self._least else variables

@@ -68,12 +68,13 @@ def _family_with(letter: str) -> str | None:
 @functools.cache
 def _fonts() -> list[tuple[str, str]]:
     """The regular fonts: matplotlib's default first, and its font of placeholders last."""
-    from matplotlib.font_manager import fontManager
+    from matplotlib.font_manager import FontEntry, fontManager
 
+    plain = FontEntry()
     regular = {
         font.name: font.fname
         for font in fontManager.ttflist
-        if (font.style, font.weight, font.stretch) == ("normal", 400, "normal")
+        if (font.style, font.weight, font.stretch) == (plain.style, 400, plain.stretch)
         and "Emoji" not in font.name  # colour bitmaps cannot be drawn
     }
 

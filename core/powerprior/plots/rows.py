@@ -166,7 +166,7 @@ def _cell(ax: Axes, text: str, row: int, side: int, offset: float) -> Annotation
         horizontalalignment="left" if side else "right",
         verticalalignment="bottom" if heading else "center_baseline",
         fontsize="small",
-        fontweight="bold" if heading else "normal",
+        fontweight="bold" if heading else "regular",
         annotation_clip=False,
     )
     keep_literal(cell)

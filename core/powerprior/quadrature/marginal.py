@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from powerprior.arrays import Array, Values
-from powerprior.distributions.base import Distribution
+from powerprior.distributions.base import LEVELS, Distribution
 from powerprior.distributions.roots import continuous_quantiles
 from powerprior.panels import Panels
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
@@ -72,10 +72,14 @@ class Discount(Distribution):
     @property
     def error(self) -> float:
         """The effect of the panels' own error on the median and the 95% interval."""
-        t = self.prior.coordinate(np.array(self.figures[2:]))
-        t = t[np.isfinite(t)]
-        stretch = self.prior.slope(t) / np.maximum(self.panels.evaluate(t)[1], 1e-300)
-        return min(self.panels.error * float(stretch.max(initial=1.0)), 1.0)
+        below, a = self._cumulative, self.nodes.ravel()
+        after = below.searchsorted(LEVELS)
+        stretch = (a[after] - a[after - 1]) / (below[after] - below[after - 1])
+        return min(self.panels.error * max(1.0, 2 * stretch.max()), 1.0)
+
+    @functools.cached_property
+    def _cumulative(self) -> Array:
+        return np.maximum.accumulate(self.panels.cumulative.ravel())
 
     @functools.cached_property
     def _moments(self) -> tuple[Values, Values]:
@@ -122,8 +126,7 @@ class Discount(Distribution):
             start = np.interp(special.ndtri(q), scores, self.panels.nodes.ravel())
             return continuous_quantiles(evaluate, q, start, (-np.inf, np.inf))
 
-        rising = np.maximum.accumulate(self.panels.cumulative.ravel())
-        scores = special.ndtri(np.minimum(np.maximum(rising, 1e-300), 1 - 1e-16))
+        scores = special.ndtri(np.minimum(np.maximum(self._cumulative, 1e-300), 1 - 1e-16))
         return self.prior.discounts(_in_blocks(invert, q))
 
     def _isf(self, q: Values) -> Values:

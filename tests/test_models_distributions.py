@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from powerprior_binomial.distributions import BetaBinomialCounts, Binomial, chance_below
+from powerprior.plugin import Beta
+from powerprior_binomial.distributions import BetaBinomialCounts, Binomial
 from powerprior_normal.distributions import Gaussian, InverseRootGamma, SampleSD, StudentT
 from powerprior_poisson.distributions import ExposureUntil, GammaPoissonCounts, PoissonCounts
 
@@ -95,7 +96,7 @@ def test_integrated_tails_match_summed_probabilities(n):
     for k in {0, n // 50, n // 2, n - 1}:
         pair = (a, b), (k + 1, n - k)
         with np.errstate(all="ignore"):
-            found = [chance_below(*pair), chance_below(*pair[::-1])]
+            found = [Beta(*x).chance_below(Beta(*y)) for x, y in (pair, pair[::-1])]
         expected = np.array([terms[: k + 1].sum(axis=0), terms[k + 1 :].sum(axis=0)])
         assert found == pytest.approx(expected, rel=1e-7, abs=1e-250)
 

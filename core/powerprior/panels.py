@@ -71,6 +71,7 @@ class Panels:
         """
         nodes = nodes_between(edges)
         values = (log_function(nodes.ravel()) if values is None else values).reshape(nodes.shape)
+        before = math.inf
         while True:
             peak = values.max()
             if not math.isfinite(peak):
@@ -84,6 +85,9 @@ class Panels:
             noise = EPSILON * abs(peak) * masses.max(axis=1)
             rough = errors > np.maximum(tolerance, noise)
             rough |= np.abs(masses @ _TO_COARSE_ERROR) > np.maximum(coarse_tolerance, noise)
+            # Nor that of a careless formula, which shows as a small error everywhere that stays.
+            rough &= not (rough.sum() > 12 and 0.7 * before < errors.sum() < 1e-4)
+            before = errors.sum()
             rough |= _may_hide_a_peak(values, peak)
             if not rough.any() or len(nodes) > MOST_PANELS or widths[rough].min() < 1e-13:
                 return cls(nodes, values, masses, peak + math.log(total), float(errors.sum()))

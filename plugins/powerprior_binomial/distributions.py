@@ -6,18 +6,17 @@ import functools
 
 import attrs
 import numpy as np
-from scipy.special import betainc, betaincc, expit, polygamma
+from scipy.special import betainc, betaincc
 
-from powerprior.plugin import Array, Distribution, Values, special
+from powerprior.plugin import Array, Beta, Distribution, Values, special
 
 _LONGEST_SUM, _MOST_TERMS = 20_000, 10_000_000
-_STEP = 1 / 12
 
 
 def log_binomial(events: Values, n: Values, p: Values, q: Values) -> Values:
     """The binomial log probability, where q is 1 - p with its own digits."""
-    rest = np.subtract(n, events)
-    whole, *parts = special.log_factorial_remainder(np.array(np.broadcast_arrays(n, events, rest)))
+    rest, remainder = np.subtract(n, events), special.log_factorial_remainder
+    whole, *parts = remainder(np.array([n + 0 * rest, events + 0 * rest, rest]))
     return whole - sum(parts) - special.deviance(events, n * p) - special.deviance(rest, n * q)
 
 
@@ -41,28 +40,6 @@ def log_weighted_evidence(
     total = alpha + beta + weight * n
     p, q = (alpha + added[0]) / total, (beta + added[1]) / total
     return weight * log_binomial(events, n, p, q) + log_beta_ratio(alpha, beta, p, q, added)
-
-
-def chance_below(first: tuple[Values, Values], second: tuple[Values, Values]) -> Values:
-    """P(X < Y) for independent beta variables of these shapes. One has both shapes of 1 or more."""
-    a, b, c, d = np.broadcast_arrays(*first, *second)
-    # The rarer order is worked out, and the other follows from it.
-    usual = a / b < c / d
-    a, b, c, d = np.where(usual, [c, d, a, b], [a, b, c, d])
-    # X < Y is 1 - Y < 1 - X, so Y can be made the narrower, and X's cdf averaged over it.
-    wider = polygamma(1, c) + polygamma(1, d) > polygamma(1, a) + polygamma(1, b)
-    a, b, c, d = np.where(wider, [d, c, b, a], [a, b, c, d])
-    # In the logit, the terms peak where the product of the two densities does.
-    centre, width = np.log((a + c) / (b + d)), 3 * np.sqrt(1 / (a + c) + 1 / (b + d))
-    remainder = special.log_gamma_remainder
-    constant, total = remainder(c + d) - remainder(c) - remainder(d), np.zeros(a.shape)
-    for step in np.arange(-4, 4.01, _STEP):
-        p, q = (expit(sign * (centre + width * np.sinh(step))) for sign in (1, -1))
-        misfit = special.deviance(c, (c + d) * p) + special.deviance(d, (c + d) * q)
-        cdf = betainc(a, b, p, out=np.zeros(a.shape), where=p <= q)
-        cdf = betaincc(b, a, q, out=cdf, where=p > q)
-        total += np.exp(constant - misfit) * cdf * width * np.cosh(step) * _STEP
-    return np.where(usual, 1 - total, total)
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -122,10 +99,9 @@ class BetaBinomialCounts(Distribution):
         batch = np.broadcast(self.alpha, self.beta).shape
         if self.n > _LONGEST_SUM or self.n * np.prod(batch) > _MOST_TERMS:
             # At most x of n uniforms lie below a probability if the next in order lies above it.
-            pair = (self.alpha, self.beta), (x + 1, self.n - x)
-            return np.where(
-                x < self.n, chance_below(*pair[:: -1 if upper else 1]), float(not upper)
-            )
+            shared, next_in_order = Beta(self.alpha, self.beta), Beta(x + 1, self.n - x)
+            first, second = (next_in_order, shared) if upper else (shared, next_in_order)
+            return np.where(x < self.n, first.chance_below(second), float(not upper))
         last = (self.n - 1 - x if upper else x).astype(int)
         return np.where(
             last < 0, 0.0, self._sums[(int(upper), last, *np.indices(batch, sparse=True))]

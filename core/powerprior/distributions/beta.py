@@ -14,6 +14,7 @@ from powerprior.special import deviance, log_gamma_remainder
 
 # Below this total the textbook density keeps eleven digits, and is several times faster.
 _MODEST = 1e4
+_STEP = 1 / 12
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -79,3 +80,26 @@ class Beta(Distribution):
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         return rng.beta(self.alpha, self.beta, shape)
+
+    def chance_below(self, other: Beta) -> Values:
+        """P(X < Y) for an independent Y from `other`. One of the two has shapes of 1 or more."""
+        a, b, c, d = np.broadcast_arrays(self.alpha, self.beta, other.alpha, other.beta)
+        # The rarer order is worked out, and the other follows from it.
+        usual = a / b < c / d
+        a, b, c, d = np.where(usual, [c, d, a, b], [a, b, c, d])
+        # X < Y is 1 - Y < 1 - X, so Y can be made the narrower, and X's cdf averaged over it.
+        wider = special.polygamma(1, c) + special.polygamma(1, d) > special.polygamma(
+            1, a
+        ) + special.polygamma(1, b)
+        a, b, c, d = np.where(wider, [d, c, b, a], [a, b, c, d])
+        # In the logit, the terms peak where the product of the two densities does.
+        centre, width = np.log((a + c) / (b + d)), 3 * np.sqrt(1 / (a + c) + 1 / (b + d))
+        remainder = log_gamma_remainder
+        constant, total = remainder(c + d) - remainder(c) - remainder(d), np.zeros(a.shape)
+        for step in np.arange(-4, 4.01, _STEP):
+            p, q = (special.expit(sign * (centre + width * np.sinh(step))) for sign in (1, -1))
+            misfit = deviance(c, (c + d) * p) + deviance(d, (c + d) * q)
+            cdf = special.betainc(a, b, p, out=np.zeros(a.shape), where=p <= q)
+            cdf = special.betaincc(b, a, q, out=cdf, where=p > q)
+            total += np.exp(constant - misfit) * cdf * width * np.cosh(step) * _STEP
+        return np.where(usual, 1 - total, total)

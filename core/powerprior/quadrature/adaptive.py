@@ -36,6 +36,8 @@ def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[tuple[Integr
         estimate = _integral(panels.log_total, nodes, panels.weights)
         check = _integral(panels.log_total, nodes[:, ::2], panels.coarse_weights)
         yield attrs.evolve(estimate, marginals=(discount,), error=discount.error), check
+        if panels.error > tolerance and len(panels.nodes) > 16:
+            return  # the integrand's own rounding is the limit
         edges = panels.halved_edges
 
 

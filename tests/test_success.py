@@ -237,3 +237,9 @@ def test_a_tipping_point_between_priors_of_very_different_sizes():
     rule = pp.Success(above=0, probability=0.9, scale="difference")
     (flip,) = pp.tipping_point(rule, treatment=treated, control=control)
     assert chance(flip) == pytest.approx(0.9, abs=1e-8)
+
+
+def test_a_verdict_is_true_only_if_met():
+    fit = pp.fit("beta-binomial", current={"events": 4, "n": 10})
+    assert pp.Success(above=0.1, probability=0.9).evaluate(treatment=fit)
+    assert not pp.Success(above=0.5, probability=0.9).evaluate(treatment=fit)

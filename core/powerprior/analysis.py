@@ -39,11 +39,11 @@ class Analysis(Printable):
             "treatment": self.arms["treatment"].summary().to_dict() if effects else None,
             "effect": effects[0] if effects else None,
             "effects": effects,
-            "success": self.verdict and self.verdict.to_dict(),
+            "success": None if self.verdict is None else self.verdict.to_dict(),
         }
 
     def __str__(self) -> str:
-        verdict = [self.verdict] if self.verdict else []
+        verdict = [] if self.verdict is None else [self.verdict]
         if not self.effects:
             return "\n\n".join(map(str, [self.fit, *verdict]))
         sections = {f"{name.capitalize()} arm": str(fit) for name, fit in self.arms.items()}

@@ -104,7 +104,7 @@ class Assessor:
         row: dict[str, Any] = {}
         verdict = rule.evaluate(**arms) if rule else None
         effect: Distribution
-        if verdict and verdict.rule.criteria[0].subject == question.subject:
+        if verdict is not None and verdict.rule.criteria[0].subject == question.subject:
             effect = verdict.effects[0]
         elif question.scale:
             effect = contrast(**arms, scale=question.scale, parameter=question.parameter)
@@ -113,7 +113,7 @@ class Assessor:
         figures = (None if math.isnan(value) else value for value in effect.figures)
         row |= zip(_COLUMNS, figures, strict=False)
         errors.append(error_of(effect))
-        if verdict:
+        if verdict is not None:
             errors.append(verdict.numerical_error)
             row |= {"probability": verdict.probability, "verdict": verdict.met}
             if len(verdict.probabilities) > 1:

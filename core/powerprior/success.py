@@ -198,6 +198,9 @@ class Verdict(Printable):
         """Whether every criterion is met."""
         return min(self.surpluses) > 0
 
+    def __bool__(self) -> bool:
+        return self.met  # or `if rule.evaluate(...)` would pass every trial
+
     @property
     def deciding(self) -> int:
         """The place of the criterion that fails by most or, if all are met, passes by least."""

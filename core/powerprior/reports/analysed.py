@@ -32,7 +32,7 @@ def analysis_findings(analysis: Analysis, parameter: str | None, plan: Plan | No
     """`plan` is needed only for the models of its `[sensitivity]` section."""
     arms, verdict = analysis.arms, analysis.verdict
     scale = analysis.effects[0].scale if analysis.effects else None
-    rule = verdict.rule if verdict else None
+    rule = verdict.rule if verdict is not None else None
     question = Question(rule, scale, rule.criteria[0].parameter if rule else parameter)
     sections = [
         section("Success rule and verdict", _verdict, verdict),
@@ -61,7 +61,7 @@ def _label(fit: Fit, parameter: str | None) -> str:
 
 def _headline(analysis: Analysis, parameter: str | None) -> Iterator[Block]:
     verdict, fit = analysis.verdict, analysis.fit
-    if verdict:
+    if verdict is not None:
         deciding = verdict.rule.criteria[verdict.deciding]
         chance = shown_probability(verdict.probability, deciding.probability)
         yield Text(

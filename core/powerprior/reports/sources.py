@@ -141,8 +141,10 @@ def _report_trial(trial: Trial, output: Output, settings: Mapping[str, Any]) -> 
         first, *others = analysis.arms.values()
         keys = {
             "treatment": others[0] if others else None,
-            "success": analysis.verdict and analysis.verdict.rule,
-            "scale": analysis.effects[0].scale.name if others and not analysis.verdict else None,
+            "success": None if analysis.verdict is None else analysis.verdict.rule,
+            "scale": analysis.effects[0].scale.name
+            if others and analysis.verdict is None
+            else None,
             "parameter": plan.parameter,
         }
         return _recipe(first, {name: value for name, value in keys.items() if value})()
@@ -168,9 +170,11 @@ def _compared(
         raise InputError("a success rule has its own scale, so give one of success and scale")
     verdict = rule.evaluate(**arms) if rule else None
     effects = [
-        e for e in dict.fromkeys(verdict.effects if verdict else ()) if isinstance(e, Contrast)
+        e
+        for e in dict.fromkeys(() if verdict is None else verdict.effects)
+        if isinstance(e, Contrast)
     ]
-    if question.scale and not verdict:
+    if question.scale and verdict is None:
         effects = [contrast(**arms, scale=question.scale, parameter=parameter)]
     control.model.parameter(parameter)  # refuses a misspelt name
     return Analysis(arms, tuple(effects), verdict)

@@ -139,8 +139,13 @@ def normal_flips(current, history, score):
     """The discounts at which the posterior mean is `score` SDs above 0: a quadratic's roots."""
     (x, s), (x0, s0) = current, history
     mean = np.polynomial.Polynomial([x / s**2, x0])  # in the history's weighted precision
-    roots = (mean**2 - score**2 * np.polynomial.Polynomial([s**-2, 1])).roots()
-    return sorted(r.real * s0**2 for r in roots if not r.imag and 0 < r < s0**-2 and mean(r) > 0)
+    c, b, a = [*(mean**2 - score**2 * np.polynomial.Polynomial([s**-2, 1])).coef, 0][:3]
+    if b * b < 4 * a * c:
+        return []
+    # This form keeps the small root's digits when the other is huge.
+    q = -(b + np.copysign(np.sqrt(b * b - 4 * a * c), b)) / 2
+    roots = [c / q, q / a] if a > 1e-200 else [c / q]
+    return sorted(r * s0**2 for r in roots if 0 < r < s0**-2 and mean(r) > 0)
 
 
 ABOVE_ZERO = pp.Success(above=0, probability=0.975)

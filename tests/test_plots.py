@@ -318,7 +318,18 @@ def test_a_simulated_design_has_error_bars():
     assert x.tolist() == [0.3, 0.5]
     assert y == pytest.approx(normal_design().type_one_error(control=x), abs=0.15)
     bars = np.array(ax.collections[0].get_segments())[:, :, 1]
-    assert bars[:, 1] == pytest.approx(y + 2 * np.sqrt(y * (1 - y) / 100))
+    smoothed = (100 * y + 0.5) / 101  # as in a design's tables, so that no bar has length 0
+    assert bars[:, 1] == pytest.approx(y + 2 * np.sqrt(smoothed * (1 - smoothed) / 100))
+
+
+def test_the_other_shares_make_room_as_one_drifts():
+    prior = pp.PowerPrior("multinomial", historical={"counts": {"a": 2, "b": 3}}, discount=0)
+    rule = pp.Success(above=0.5, probability=0.9, parameter="b")
+    design = pp.Design(control=prior, n_control=20, success=rule, simulations=100)
+    x, y = curve(plots.drift(design, compare=False, ax=axes()), "Success")
+    events = np.arange(21)
+    fewest = events[stats.beta.sf(0.5, 1 + events, 21 - events) > 0.9][0]
+    assert y == pytest.approx(stats.binom.sf(fewest - 1, 20, x), abs=0.15)
 
 
 def test_one_arm_by_enumeration():

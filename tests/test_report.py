@@ -143,11 +143,12 @@ def test_the_stent_page_has_what_a_regulator_asks(examples):
     assert errors[0] < 0.05 < errors[1] < errors[2]
     assert f"Type I error reaches {errors[1]}" in page.text[""]
     assert 0.7 < float(page.row("Assurance", "planned")[1]) < float(power)
-    prior = page.row(
-        "Success rule and prior probability of the claim", "treatment - control < 0.041"
-    )
+    prior = page.row("Prior probability of the claim", "treatment - control < 0.041")
     assert float(prior[0]) == pytest.approx(0.5, abs=0.001)  # the treatment is at 0 or at 1
-    assert {"Sample size", "Calibration"} <= page.text.keys()
+    assert "the treatment arm is moved to the margin" in page.text[title]
+    assert "alpha=77, beta=762" in page.text["Assurance"]
+    assert "True values, treatment arm0.092" in page.text["Sample size"]
+    assert "True values, control arm[0.07, 0.12]" in page.text["Calibration"]
 
 
 @pytest.mark.parametrize("name", ["vaccine", "stents"])
@@ -164,6 +165,7 @@ def test_a_page_stands_alone_and_ends_with_its_record(examples, name):
         assert hashlib.sha256(content).hexdigest() in page.text["Inputs"]
     assert f"numpy {np.__version__}" in page.text["Software versions"]
     assert "passed the conformance suite" in page.text["Conformance tests of the model"]
+    assert "Parameter (theta)probability" in page.text[""]
     assert "not a share of patients" in page.text["Assumptions, and what a discount does not mean"]
     assert "No regulator has reviewed" in page.text[""]
     assert not {tag for tag, _ in page.tags} & {"script", "link", "iframe", "object"}
@@ -271,7 +273,38 @@ def test_a_simulated_design_flags_its_type_one_error():
     design = pp.Design(
         control=prior, n_control=10, success=rule, method="simulation", simulations=30
     )
-    assert "Type I error reaches 1 " in pp.report(design).cautions[0]
+    report = pp.report(design)
+    assert "Type I error reaches 1 " in report.cautions[0]
+    assert "the type I error is 1." in Page(report.html).text[""]
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_true_values_at_a_large_offset_keep_their_digits():
+    model = pp.model("normal", sigma=8)
+    prior = pp.PowerPrior(model, historical={"estimate": 1e6, "se": 1}, discount=0.5)
+    design = pp.Design(control=prior, n_control=30, success=pp.Success(above=1e6, probability=0.9))
+    page = Page(pp.report(design, control=[1e6, 1e6 + 0.25, 1e6 + 2]).html)
+    shown = {row[0] for row in page.rows["Operating characteristics"]}
+    assert shown == {"True control", "1000000", "1000000.25", "1000002"}
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_every_table_keeps_a_rule_about_two_parameters():
+    past, now = {"mean": 10, "sd": 2, "n": 40}, {"mean": 10.5, "sd": 3, "n": 20}
+    fit = pp.fit("normal-unknown-variance", historical=past, current=now, discount=0.5)
+    rule = pp.Success(below=9, probability=0.9, parameter="sd")
+    page = Page(pp.report(fit, success=rule & pp.Success(above=9.5, probability=0.9)).html)
+    alone = stats.t(20, 10.5, 3 * (19 / 20 / 20) ** 0.5).sf(9.5)
+    for row in ("Leave-one-out", "study 1"), ("Sensitivity to the level of borrowing", "0 (none)"):
+        assert page.row(*row)[3:5] == [f"{alone:.4g}", "met"]
+    assert "P(sd > 9.5)" not in "".join(page.text.values())
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_the_headline_has_a_median_where_there_is_no_mean():
+    none = pp.fit("beta-binomial", current={"events": 0, "n": 20})
+    page = Page(pp.report(none, treatment=none, scale="ratio").html)
+    assert "Posterior median of treatment / control: 1," in page.text[""]
 
 
 @pytest.mark.usefixtures("folder", "undrawn")
@@ -294,6 +327,7 @@ def test_final_data_turn_a_design_into_an_analysis():
     }
     during = Page(pp.report("vaccine.toml", design=interim, discount=0.3).html)
     assert "succeeds with probability 0." in during.text["Interim data"]
+    assert during.row("Interim data", "treatment") == ["events=415, n=558"]
     assert len(during.rows["Decision boundary"]) > 50
 
 
@@ -340,7 +374,7 @@ def test_a_full_disk_leaves_the_old_report(folder, monkeypatch):
 @pytest.mark.parametrize("package", ["jinja2", "matplotlib"])
 def test_a_missing_extra_is_named_before_any_work(monkeypatch, package):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(UnsupportedError, match=rf"needs {package}: .*powerprior\[report\]"):
+    with pytest.raises(UnsupportedError, match=rf"needs {package}, .*install \S*\.\[report\]"):
         pp.report("vaccine.toml", "out.html")
 
 

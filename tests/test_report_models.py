@@ -91,6 +91,7 @@ def test_each_rule_reports_and_reproduces(discount, missing):
     rule = pp.Success(above=0.2, probability=0.9) & pp.Success(below=0.5, probability=0.8)
     report = pp.report(fit, success=rule)
     assert [item for item, _ in report.missing] == missing
+    assert ("used twice" in report.html) == isinstance(discount, pp.EmpiricalBayes)
     assert reproduced(report) == report.html
 
 

@@ -13,7 +13,7 @@ from powerprior.errors import InputError
 from powerprior.plan import Plan
 from powerprior.power_prior import Fit
 from powerprior.scales import DIFFERENCE
-from powerprior.success import Verdict, read_question
+from powerprior.success import Success, Verdict, read_question
 from powerprior.trial import Trial
 
 
@@ -26,6 +26,41 @@ class Analysis(Printable):
     #: One contrast for each scale and parameter in the rule. Empty for a single arm.
     effects: tuple[Contrast, ...]
     verdict: Verdict | None
+    #: The parameter of interest, which is that of a rule's first criterion. None is the first.
+    parameter: str | None
+
+    @classmethod
+    def of(
+        cls, arms: Mapping[str, Fit], rule: Success | None, scale: str | None, parameter: str | None
+    ) -> Analysis:
+        """Apply the rule to the fits or, without one, compare them on `scale`."""
+        name, first = next(iter(arms.items()))
+        first.model.parameter(parameter)  # refuses a misspelt name
+        if rule and scale:
+            raise InputError("a success rule has its own scale, so give one of success and scale")
+        if rule:
+            verdict = rule.about(parameter).evaluate(**arms)
+            effects = (e for e in dict.fromkeys(verdict.effects) if isinstance(e, Contrast))
+            return cls(arms, tuple(effects), verdict, verdict.rule.criteria[0].parameter)
+        if len(arms) == 2:
+            effect = contrast(
+                treatment=arms["treatment"],
+                control=arms["control"],
+                scale=scale or DIFFERENCE,
+                parameter=parameter,
+            )
+            return cls(arms, (effect,), None, parameter)
+        if scale:
+            raise InputError(f"a scale compares two arms, and there is only a {name} arm")
+        return cls(arms, (), None, parameter)
+
+    @property
+    def question(self) -> dict[str, Any]:
+        """The keywords that ask the same of other fits."""
+        if self.verdict is not None:
+            return {"success": self.verdict.rule, "scale": None, "parameter": None}
+        scale = self.effects[0].scale.name if self.effects else None
+        return {"success": None, "scale": scale, "parameter": self.parameter}
 
     @property
     def fit(self) -> Fit:
@@ -61,20 +96,4 @@ def analyse(plan: Plan, trial: Trial | None = None) -> Analysis:
     if trial.has_treatment and not any(trial.studies(model, s) for s in ("historical", "current")):
         names.remove("control")
     arms = {name: trial.fit(model, name, **plan.options) for name in names}
-    treatment, control = arms.get("treatment"), arms.get("control")
-    if rule:
-        verdict = rule.about(plan.parameter).evaluate(treatment=treatment, control=control)
-        effects = [each for each in dict.fromkeys(verdict.effects) if isinstance(each, Contrast)]
-        return Analysis(arms, tuple(effects), verdict)
-    if treatment and control:
-        effect = contrast(
-            treatment=treatment,
-            control=control,
-            scale=scale or DIFFERENCE,
-            parameter=plan.parameter,
-        )
-        return Analysis(arms, (effect,), None)
-    if scale:
-        raise InputError(f"a scale compares two arms, and the table has only a {names[0]} arm")
-    arms[names[0]].model.parameter(plan.parameter)  # refuses a misspelt name
-    return Analysis(arms, (), None)
+    return Analysis.of(arms, rule, scale, plan.parameter)

@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from powerprior import fields
 from powerprior.arrays import Array, Values
-from powerprior.borrowing import at_one_discount
-from powerprior.design.arm import Arm
 from powerprior.design.design import Design
+from powerprior.design.plausible import Scenarios, Truth, at_each_level
+from powerprior.design.simulation import share
 from powerprior.design.truths import read_truths
 from powerprior.errors import ImproperError, InputError
 from powerprior.plots import canvas as style
 from powerprior.plots.canvas import canvas, finish, note, require
-from powerprior.plots.labels import parameter_label
+from powerprior.plots.labels import parameter_name
 from powerprior.success import Criterion
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Truth = dict[str, Array]
-
-_COMPARED = {"no borrowing": 0.0, "full borrowing": 1.0}
+_KINDS = {"planned": "as planned", "none": "no borrowing", "full": "full borrowing"}
 _LINES: dict[str, style.Style] = {
-    "as planned": {"linestyle": "-", "linewidth": 2},
-    "no borrowing": {"linestyle": (0, (5, 2)), "linewidth": 1.2},
-    "full borrowing": {"linestyle": (0, (1, 1.5)), "linewidth": 1.4},
+    "planned": {"linestyle": "-", "linewidth": 2},
+    "none": {"linestyle": (0, (5, 2)), "linewidth": 1.2},
+    "full": {"linestyle": (0, (1, 1.5)), "linewidth": 1.4},
 }
 _TYPE_ONE: style.Style = {"color": style.ORANGE, "marker": "v", "markerfacecolor": "white"}
 _POWER: style.Style = {"color": style.BLUE, "marker": "o"}
@@ -51,7 +49,8 @@ def drift(
     Args:
         design: The design.
         control: The true values to draw at. The default is a range around the history. For a model
-            with several parameters, a mapping in which only the rule's parameter varies.
+            with several parameters, a mapping in which only the rule's parameter varies. The
+            other shares of a whole are scaled to make room for it.
         treatment: The same, for a design whose only arm is the treatment.
         effect: The true effect for the power, on the rule's scale. The default is no difference if
             the claim holds there. Otherwise only type I error is drawn.
@@ -59,40 +58,35 @@ def drift(
         ax: The axes to draw on. The default is a new figure.
     """
     require("design", design, Design, "a Design")
-    arm, claim = design.arms[0], design.success.criteria[0]
-    name = arm.model.parameter(claim.parameter)
+    scenarios, claim = Scenarios(design), design.success.criteria[0]
+    arm, name = scenarios.arm, scenarios.name
     given = {"control": control, "treatment": treatment}
     own = given.pop(arm.name)
     for other, value in given.items():
         if value is not None:
             raise InputError(f"give the true values as {arm.name}=, not {other}=")
-    truth = _read(design, _around_history(design, name) if own is None else own, name)
+    truth = _read(design, _around_history(scenarios) if own is None else own, name)
     effects, x = _effects(claim, effect), truth[name]
-    designs = {"as planned": design}
-    borrows = any(each.prior.historical for each in design.arms)
-    curves, missing = {}, []
-    if fields.as_switch("compare", compare) and borrows:
-        designs |= {kind: design.given(discount) for kind, discount in _COMPARED.items()}
+    designs = at_each_level(design) if fields.as_switch("compare", compare) else {"planned": design}
+    curves = {}
     for kind, each in designs.items():
         try:
-            curves[kind] = _success(each, truth, name, list(effects.values()))
+            curves[kind] = [_success(Scenarios(each), truth, true) for true in effects.values()]
         except ImproperError:
             if each is design:
                 raise
-            missing.append(kind)
 
     ax = canvas(ax)
     for row, figure in enumerate(effects):
         look = _TYPE_ONE if figure == "Type I error" else _POWER
         for kind, values in curves.items():
-            label = f"{figure}, {kind}" if len(designs) > 1 else figure
+            label = f"{figure}, {_KINDS[kind]}" if len(designs) > 1 else figure
             _draw(ax, design, x, values[row], label=label, **look, **_LINES[kind])
-    _draw_references(ax, design, name, x)
-    for kind in missing:
-        note(ax, f"With {kind} the fit is improper")
+    _draw_references(ax, scenarios, x)
+    for kind in sorted(designs.keys() - curves.keys()):
+        note(ax, f"With {_KINDS[kind]} the fit is improper")
     highest = max(np.nanmax(values, initial=0) for values in curves.values())
-    subject = parameter_label(arm.model, name)
-    subject = subject.lower().removeprefix("true ") if name == "theta" else subject
+    subject = parameter_name(arm.model, name).removeprefix("true ")
     return finish(ax, f"True {subject} in the {arm.name} arm", _set_heights(ax, claim, highest))
 
 
@@ -108,18 +102,10 @@ def _read(design: Design, given: Any, name: str) -> Truth:
     return {other: each[places] for other, each in known.values.items()}
 
 
-def _around_history(design: Design, name: str) -> Mapping[str, Values]:
-    """Where the history puts the parameter, if it were no larger than the planned arm."""
-    arm, claim = design.arms[0], design.success.criteria[0]
-    sizes = [arm.model.size(study) for study in arm.prior.historical]
-    planned = arm.planned and arm.model.size(arm.planned)
-    share = min(1.0, planned / sum(filter(None, sizes))) if planned and any(sizes) else 1.0
-    spread = at_one_discount(arm.prior.problem, share, name) if sizes else None
-    if spread is None:
-        raise InputError(
-            f"the {arm.name} arm has no history that gives a range; give its true values, such as "
-            f"{arm.name}=numpy.linspace(low, high, 41)"
-        )
+def _around_history(scenarios: Scenarios) -> Truth:
+    """Where the history puts the parameter. With one arm the range takes in the margin."""
+    design, spread = scenarios.design, scenarios.spread
+    claim = design.success.criteria[0]
     low, high = spread.ppf([1e-4, 1 - 1e-4])
     if claim.scale is None:
         reach, (least, most) = (high - low) / 4, spread.support()
@@ -128,13 +114,7 @@ def _around_history(design: Design, name: str) -> Mapping[str, Values]:
     values = np.linspace(low, high, 7 if design.method == "simulation" else 61)
     if claim.scale is None:
         values = np.append(values, claim.margin)
-    return {other: _centre(arm, other) for other in arm.model.parameters} | {name: values}
-
-
-def _centre(arm: Arm, name: str) -> float | None:
-    """The median of the history at full weight."""
-    history = at_one_discount(arm.prior.problem, 1.0, name) if arm.prior.historical else None
-    return history.figures.median if history else None
+    return scenarios.typical() | {scenarios.name: values}
 
 
 def _effects(claim: Criterion, effect: float | None) -> dict[str, float]:
@@ -152,34 +132,31 @@ def _effects(claim: Criterion, effect: float | None) -> dict[str, float]:
     return {"Type I error": claim.margin}
 
 
-def _success(design: Design, truth: Truth, name: str, effects: list[float]) -> Array:
-    """A row of probabilities for each effect. NaN where it puts the treatment out of range."""
-    scale = design.success.criteria[0].scale
-    if scale is None:
-        arms: dict[str, Any] = {design.arms[0].name: truth}
-        return np.atleast_2d(design.power(**arms))
-    treated = scale.threshold(truth[name], np.array(effects)[:, None])
-    low, high = design.arms[1].support(name)
-    possible = (low <= treated) & (treated <= high)
-    control = {other: each[possible.nonzero()[1]] for other, each in truth.items()}
-    chances = np.full(treated.shape, np.nan)
-    chances[possible] = design.power(control=control, treatment=control | {name: treated[possible]})
+def _success(scenarios: Scenarios, truth: Truth, effect: float) -> Array:
+    """The probability of success. NaN where the effect puts the treatment out of range."""
+    x = truth[scenarios.name]
+    chances, possible = np.full(len(x), np.nan), scenarios.possible(x, effect)
+    if possible.any():
+        chances[possible] = scenarios.design.power(**scenarios.at(x, effect, truth))
     return chances
 
 
 def _draw(ax: Axes, design: Design, x: Array, y: Array, **look: Any) -> None:
     ax.plot(x, y, markersize=4.5, markevery=max(1, len(x) // 8), **look)
     if design.method == "simulation":
-        bar = 2 * np.sqrt(y * (1 - y) / design.simulations)
+        trials = np.arange(design.simulations)
+        bar = 2 * share(trials < np.round(y * len(trials))[:, None])[1]
         ax.vlines(x, (y - bar).clip(0), (y + bar).clip(None, 1), color=look["color"], linewidth=1)
 
 
-def _draw_references(ax: Axes, design: Design, name: str, x: Array) -> None:
-    claim, centre = design.success.criteria[0], _centre(design.arms[0], name)
+def _draw_references(ax: Axes, scenarios: Scenarios, x: Array) -> None:
+    design = scenarios.design
+    claim = design.success.criteria[0]
     nominal = 1 - claim.probability
     ax.axhline(nominal, label=f"Nominal level {nominal:.6g}", color=style.GREY, lw=0.8, zorder=1)
-    if centre is not None and x[0] <= centre <= x[-1]:
-        ax.axvline(centre, color="#dedede", linewidth=4, zorder=0, label="History's median")
+    with contextlib.suppress(InputError):  # there may be no history
+        if x[0] <= (centre := scenarios.history(1, scenarios.name).figures.median) <= x[-1]:
+            ax.axvline(centre, color="#dedede", linewidth=4, zorder=0, label="History's median")
     if claim.scale is None and x[0] <= claim.margin <= x[-1]:
         ax.axvline(claim.margin, label=f"Margin {claim.margin:.12g}", **style.MARGIN)
     if design.method == "simulation":

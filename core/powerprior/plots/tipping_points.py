@@ -97,7 +97,7 @@ def tipping(
     if first.scale is None:
         arm = control if treatment is None else treatment
         assert isinstance(arm, Belief)
-        subject = parameter_label(arm.model, arm.model.parameter(first.parameter))
+        subject = parameter_label(arm.model, first.parameter)
     return finish(ax, f"Fixed discount{x_scale}", subject + y_scale)
 
 

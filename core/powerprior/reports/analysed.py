@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 
+from powerprior import plots
 from powerprior.analysis import Analysis
-from powerprior.assessment import Question
 from powerprior.borrowing import borrowing
 from powerprior.errors import UndefinedError
 from powerprior.plan import Plan
+from powerprior.plots.labels import parameter_name
 from powerprior.power_prior import Fit
 from powerprior.reports import variations
 from powerprior.reports.arms import borrowers, model_facts, prior_sizes
@@ -28,52 +30,53 @@ from powerprior.summary import HEADINGS, figure_row
 from powerprior.text import number
 
 
-def analysis_findings(analysis: Analysis, parameter: str | None, plan: Plan | None) -> Findings:
+def analysis_findings(analysis: Analysis, plan: Plan | None) -> Findings:
     """`plan` is needed only for the models of its `[sensitivity]` section."""
-    arms, verdict = analysis.arms, analysis.verdict
-    scale = analysis.effects[0].scale if analysis.effects else None
-    rule = verdict.rule if verdict is not None else None
-    question = Question(rule, scale, rule.criteria[0].parameter if rule else parameter)
+    arms, parameter = analysis.arms, analysis.parameter
     sections = [
-        section("Success rule and verdict", _verdict, verdict),
-        section("Estimates", _estimates, analysis, question.parameter),
-        section("Discounts", _discounts, arms, question.parameter),
-        section("Effective sample size", _sizes, arms, question.parameter),
+        section("Success rule and verdict", _verdict, analysis.verdict),
+        section("Estimates", _estimates, analysis),
+        section("Discounts", _discounts, arms, parameter),
+        section("Effective sample size", _sizes, arms, parameter),
         section("Conflict check", _conflicts, arms),
-        section("Sensitivity to the level of borrowing", variations.levels, arms, question),
-        section("Tipping point", variations.tipping, arms, rule),
-        section("Leave-one-out", variations.left_out, arms, question),
+        section("Sensitivity to the level of borrowing", variations.levels, analysis),
+        section("Tipping point", variations.tipping, analysis),
+        section("Leave-one-out", variations.left_out, analysis),
     ]
     if plan and plan.sensitivity:
         sections.append(section("The plan's sensitivity analysis", variations.planned, plan))
     return Findings(
         kind="analysis",
-        headline=list(_headline(analysis, question.parameter)),
+        headline=list(_headline(analysis)),
         sections=sections,
         numerical_errors=list(_errors(analysis)),
     )
 
 
-def _label(fit: Fit, parameter: str | None) -> str:
-    name = fit.model.parameter(parameter)
-    return fit.model.meaning if name == "theta" else name
-
-
-def _headline(analysis: Analysis, parameter: str | None) -> Iterator[Block]:
+def _headline(analysis: Analysis) -> Iterator[Block]:
     verdict, fit = analysis.verdict, analysis.fit
     if verdict is not None:
-        deciding = verdict.rule.criteria[verdict.deciding]
+        criteria = verdict.rule.criteria
+        deciding = criteria[verdict.deciding]
         chance = shown_probability(verdict.probability, deciding.probability)
+        several = f" That is one of the rule's {len(criteria)} criteria."
         yield Text(
             f"The success rule is {'met' if verdict.met else 'not met'}. The posterior probability "
-            f"that {deciding.claim} is {chance}, and it must exceed {deciding.probability:.12g}.",
+            f"that {deciding.claim} is {chance}, and it must exceed {deciding.probability:.12g}."
+            + several
+            * (len(criteria) > 1),
             "verdict",
         )
-    subject, figures = _label(fit, parameter), fit.parameters[parameter or "theta"].figures
+    name = fit.model.parameter(analysis.parameter)
+    subject, figures = parameter_name(fit.model, name), fit.parameters[name].figures
     for effect in analysis.effects[:1]:
         subject, figures = effect.scale.written(effect.parameter), effect.figures
-    _, mean, _, lower, _, upper = figure_row(subject, figures)
-    yield Text(f"Posterior mean of {subject}: {mean}, with 95% interval {lower} to {upper}.")
+    _, mean, _, lower, median, upper = figure_row(subject, figures)
+    kind, centre = ("mean", mean) if math.isfinite(figures.mean) else ("median", median)
+    yield Text(
+        f"Posterior {kind} of {subject}: {centre}, with equal-tailed 95% credible interval "
+        f"{lower} to {upper}."
+    )
     yield model_facts({name: arm.prior for name, arm in analysis.arms.items()})
 
 
@@ -92,7 +95,11 @@ def _verdict(verdict: Verdict | None) -> Iterator[Block]:
     headings = ["Success rule", "Verdict", "Posterior probability"]
     yield Grid([*headings, "Prior probability of the claim"], rows, 2)
     every = "The rule needs every criterion. " * (len(rows) > 1)
-    yield Text(f"{every}The prior probability uses the priors and the history alone.", "note")
+    yield Text(
+        f"{every}The prior probability uses the priors and the history alone. The rule's type I "
+        "error and power belong to the trial's design, which has a report of its own.",
+        "note",
+    )
     if reason := content["why_no_prior_probability"]:
         yield Missing("Prior probability of the claim", reason)
     if verdict.is_close:
@@ -100,17 +107,17 @@ def _verdict(verdict: Verdict | None) -> Iterator[Block]:
         yield Text(f"The numerical error, {error}, is enough to change the verdict.", "caution")
 
 
-def _estimates(analysis: Analysis, parameter: str | None) -> Iterator[Block]:
+def _estimates(analysis: Analysis) -> Iterator[Block]:
     rows = [figure_row(e.scale.written(e.parameter), e.figures) for e in analysis.effects]
     for arm, fit in analysis.arms.items():
         prefix = f"{arm} arm: " * (len(analysis.arms) > 1)
         for name, marginal in fit.parameters.items():
-            rows.append(figure_row(prefix + _label(fit, name), marginal.figures))
+            rows.append(figure_row(prefix + parameter_name(fit.model, name), marginal.figures))
     yield Grid(["Posterior", *HEADINGS], rows)
     for arm, fit in analysis.arms.items():
         if fit.historical or fit is analysis.fit:
-            caption = f"Prior, likelihood and posterior in the {arm} arm."
-            yield from picture(caption, "posterior", fit, 0, parameter=parameter)
+            caption = f"The {arm} arm's posterior, beside its prior and its current data."
+            yield from picture(caption, plots.posterior, fit, parameter=analysis.parameter)
 
 
 def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
@@ -126,19 +133,19 @@ def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block
         yield Grid(["Study", *HEADINGS, "Prior mean"], rows, 1, f"Discounts in the {arm} arm")
         yield from map(Text, summary.notes[1:])  # the first is the conflict check
         caption = f"Each study of the {arm} arm, with its discount."
-        yield from picture(caption, "forest", fit, len(rows) + 2, parameter=parameter)
+        yield from picture(caption, plots.forest, fit, len(rows) + 2, parameter=parameter)
         if len(rows) == 1 and summary.discounts[0].sd > 0:
-            yield from picture("The discount's prior and posterior.", "discount", fit, 0)
+            yield from picture("The discount's prior and posterior.", plots.discount, fit)
 
 
 def _sizes(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
     for arm, fit in borrowers(arms).items():
-        found = borrowing(fit, parameter)
+        found, subject = borrowing(fit, parameter), parameter_name(fit.model, parameter)
         figures = found.current, found.variance_ratio, found.total, found.borrowed
         yield Grid(
             ["Arm", "Current size", "Variance ratio", "In all", "Borrowed"],
             [[arm, *map(number, figures)]],
-            caption=f"After the trial, in {found.unit} (parameter: {_label(fit, parameter)})",
+            caption=f"After the trial, in {found.unit} (parameter: {subject})",
         )
         yield Text(
             "The size in all is the current size times the ratio of posterior variances without "

@@ -11,6 +11,7 @@ from powerprior.discounts.problem import describe
 from powerprior.errors import UndefinedError
 from powerprior.information import effective_sample_size
 from powerprior.likelihood import study_names
+from powerprior.plots.labels import parameter_name
 from powerprior.power_prior import PowerPrior
 from powerprior.reports.blocks import Block, Facts, Grid, Points, Text
 from powerprior.text import number
@@ -23,6 +24,9 @@ _ASSUMED = (
     "The studies are independent, and no patient is in two of them.",
     "The historical studies, the priors and the success rule were chosen without sight of the "
     "current outcomes. This report cannot verify that.",
+)
+_USED_TWICE = (
+    "This discount rule then sets the prior from the current data, so those data are used twice."
 )
 _NOT_MEANT = (
     "It is not a share of patients, and not the probability that a study is valid.",
@@ -50,6 +54,7 @@ def model_facts(priors: Mapping[str, PowerPrior]) -> Facts:
         model, rule = prior.model, prior.discount
         facts = {
             "Model": ", ".join(filter(None, [model.name, describe(model.constants)])),
+            "Parameter (theta)": parameter_name(model),
             "Baseline prior": describe(model.baseline)
             + " (improper)" * (not prior.problem.baseline_is_proper),
             "Discount": str(rule) if prior.historical else "none: it has no history",
@@ -69,7 +74,8 @@ def assumptions(priors: Mapping[str, PowerPrior]) -> Iterator[Block]:
     own = dict.fromkeys(line for prior in priors.values() for line in prior.model.assumptions)
     stated = list(own) or ["The model's plugin states no assumptions of its own."]
     between = ["The two arms have independent priors."] * (len(priors) == 2)
-    yield Points([*stated, *between, *_ASSUMED])
+    is_chosen = any(prior.historical and not prior.discount.is_prior for prior in priors.values())
+    yield Points([*stated, *between, *_ASSUMED, *[_USED_TWICE] * is_chosen])
     yield Text(
         "A discount is a weight on a historical study's log likelihood: 0 ignores the study, and "
         "1 pools it with the current data. It means no more than that."
@@ -87,9 +93,7 @@ def prior_sizes(arm: str, prior: PowerPrior) -> Iterator[Block]:
     }
     if content["elir"] is not None and content["elir_error"]:
         sizes[labels["elir"]] += f" (numerical error {content['elir_error']:.1g})"
-    subject = prior.model.parameters[0]
-    subject = prior.model.meaning if subject == "theta" else subject
-    caption = f"The {arm} arm's prior, baseline included (parameter: {subject})"
+    caption = f"The {arm} arm's prior, baseline included (parameter: {parameter_name(prior.model)})"
     yield Grid(["Method", "Effective sample size"], list(sizes.items()), 2, caption)
 
 
@@ -97,13 +101,10 @@ def data_grid(arms: Mapping[str, Belief]) -> Block:
     """Every study, as the model read it."""
     rows = []
     for name, arm in arms.items():
-        labels = study_names(arm.historical)
-        for label, study in zip(labels, arm.historical, strict=True):
-            rows.append([label, "historical", name, describe(arm.model.data(study))])
-        for study in arm.problem.current:
-            rows.append(
-                [study.study or "current", "current", name, describe(arm.model.data(study))]
-            )
+        past = zip(study_names(arm.historical), arm.historical, strict=True)
+        studies = [(label, "historical", study) for label, study in past]
+        studies += [(study.study or "current", "current", study) for study in arm.problem.current]
+        rows += [[label, source, name, describe(arm.model.data(s))] for label, source, s in studies]
     if not rows:
         return Text("There are no data.")
     return Grid(["Study", "Source", "Arm", "Data"], rows, 4, "The data, as the model read them")

@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
-from powerprior import fields
+from powerprior import fields, plots
 from powerprior.design import Design, planned
 from powerprior.design.design import ARMS
-from powerprior.errors import PowerPriorError, UndefinedError, UnsupportedError
+from powerprior.design.plausible import DRAWS, Scenarios, Truths, at_each_level
+from powerprior.design.simulation import share
+from powerprior.discounts.problem import describe
+from powerprior.errors import ImproperError, PowerPriorError, UndefinedError, UnsupportedError
 from powerprior.reports import operating
 from powerprior.reports.arms import borrowers, model_facts, prior_sizes
 from powerprior.reports.blocks import (
@@ -29,10 +32,10 @@ from powerprior.reports.blocks import (
     section,
 )
 from powerprior.reports.pictures import picture
-from powerprior.reports.scenarios import DRAWS, Scenarios, Truths
 from powerprior.reports.script import as_code
 from powerprior.result_table import ResultTable
 from powerprior.success import shown_probability
+from powerprior.summary import IMPROPER
 from powerprior.text import number
 from powerprior.trial import Trial
 
@@ -51,6 +54,8 @@ class DesignFindings:
     #: The table that holds any interim data.
     trial: Trial | None = None
     _tables: list[ResultTable] = attrs.field(factory=list, init=False)
+    #: Every type I error so far, with the borrowing as planned.
+    _type_one: list[operating.Estimate] = attrs.field(factory=list, init=False)
 
     def __attrs_post_init__(self) -> None:
         # Keys and true values that are not valid are refused before any work.
@@ -72,7 +77,7 @@ class DesignFindings:
             "Decision boundary": asked.boundary and self._boundary,
         }
         sections = [
-            section("Success rule and prior probability of the claim", self._claim),
+            section("Prior probability of the claim", self._prior_probability),
             section("Operating characteristics", self._characteristics),
             section("Assurance", self._assurance),
             section("Effective sample size of the prior", self._prior_sizes),
@@ -115,50 +120,45 @@ class DesignFindings:
 
     def _headline(self) -> Iterator[Block]:
         design = self.design
-        yield Text(f"The trial succeeds if {design.success}.", "verdict")
-        ranges = []
-        for name, label in ("power", "probability of success"), ("type_one_error", "type I error"):
-            if values := self._planned(name):
-                ends = " to ".join(dict.fromkeys(map(number, (min(values), max(values)))))
-                ranges.append(f"the {label} is {ends}")
+        yield Text(f"The trial succeeds if its posterior gives {design.success}.", "verdict")
+        figures = {
+            "probability of success": [p for t in self._tables for p in _planned(t, "power")],
+            "type I error": [chance for chance, _ in self._type_one],
+        }
+        ranges = [f"the {label} is {_span(values)}" for label, values in figures.items() if values]
         if ranges:
             yield Text(f"As planned, in the scenarios tabulated below, {' and '.join(ranges)}.")
         sizes = {f"Size, {arm.name} arm": str(arm).partition(";")[0] for arm in design.arms}
         yield Facts({**sizes, **model_facts(self.priors).pairs})
 
-    def _claim(self) -> Iterator[Block]:
-        rule = self.design.success
-        yield Text(f"The finished trial succeeds if its posterior gives {rule}.")
-        yield from attempt("Prior probability of the claim", self._prior_probability)
-
     def _prior_probability(self) -> Iterator[Block]:
         rule = self.design.success
-        pairs = zip(rule.criteria, rule.evaluate(**self.priors).probabilities, strict=True)
+        try:
+            pairs = zip(rule.criteria, rule.evaluate(**self.priors).probabilities, strict=True)
+        except ImproperError:
+            raise ImproperError(IMPROPER) from None
         rows = [[each.claim, shown_probability(chance, each.probability)] for each, chance in pairs]
         yield Grid(["Claim", "Prior probability of the claim"], rows)
         yield Text("The prior probability uses the priors and the history alone.", "note")
 
     def _characteristics(self) -> Iterator[Block]:
-        scenarios = self.scenarios
+        yield operating.legend(self.design)
         if self.truths:
             yield Text("These are the scenarios that were asked for.")
             yield from attempt("The plan's scenarios", self._table, self.design, self.truths)
-        if not scenarios.is_range:
+        if not self.scenarios.is_range:
             yield from attempt("Operating characteristics over plausible values", self._plausible)
         if self.design.method == "simulation":
             yield from attempt("Type I error", self._simulated_type_one)
         else:
             yield from attempt("The drift plot", self._drift)
-            yield from operating.inflation(self.design, self._planned("type_one_error"))
-
-    def _planned(self, column: str) -> list[float]:
-        """A figure's values in every scenario so far, with the borrowing as planned."""
-        cells = [r.get(column) for t in self._tables for r in t if r["borrowing"] == "planned"]
-        return [float(cell) for cell in cells if cell is not None]
+        yield from operating.inflation(self.design, self._type_one)
 
     def _table(self, design: Design, truths: Truths) -> Iterator[Block]:
-        self._tables.append(self._affordable(design).characteristics(**truths))
-        yield from operating.characteristics(self._tables[-1])
+        table = self._affordable(design).characteristics(**truths)
+        self._tables.append(table)
+        self._type_one += [(chance, 0.0) for chance in _planned(table, "type_one_error")]
+        yield from operating.characteristics(table)
 
     def _plausible(self) -> Iterator[Block]:
         scenarios = self.scenarios
@@ -173,19 +173,25 @@ class DesignFindings:
     def _simulated_type_one(self) -> Iterator[Block]:
         scenarios = self.scenarios
         if scenarios.given:
-            truths = scenarios.at_margin(planned=True)
-            yield from operating.simulated_type_one(self._affordable(self.design), truths)
+            yield from self._simulated(self.design, scenarios.at_margin(planned=True))
         # One arm has the same margin at every plausible value.
         if not scenarios.given or (not scenarios.is_range and len(self.priors) == 2):
-            truths = scenarios.at_margin(planned=False)
-            yield from operating.simulated_type_one(self._affordable(self._own), truths)
+            yield from self._simulated(self._own, scenarios.at_margin(planned=False))
+
+    def _simulated(self, design: Design, truths: Truths) -> Iterator[Block]:
+        trials, found = np.arange(design.simulations), {}
+        for kind, each in at_each_level(self._affordable(design)).items():
+            hits = np.round(each.power(**truths) * len(trials))
+            found[kind] = share(trials < hits[:, None]).T.tolist()
+        self._type_one += found["planned"]
+        yield from operating.simulated_type_one(truths, found, len(trials))
 
     def _drift(self) -> Iterator[Block]:
         scenarios = self.scenarios
         values = scenarios.given[0][scenarios.name] if scenarios.is_range else scenarios.plausible()
         own = {scenarios.arm.name: np.linspace(values.min(), values.max(), 41)}
         caption = "The probability of success as the truth drifts from the history."
-        yield from picture(caption, "drift", self.design, 0, **own, effect=scenarios.effect)
+        yield from picture(caption, plots.drift, self.design, **own, effect=scenarios.effect)
 
     def _assurance(self) -> Iterator[Block]:
         yield Text("Assurance is power averaged over a design prior for the true values.")
@@ -194,6 +200,8 @@ class DesignFindings:
             truths = {name: planned.design_prior(design, name, given) for name in ARMS}
             stated = {name: given.truths[name] for name in self.priors}
             yield Facts({f"Design prior, {k} arm": _described(v) for k, v in stated.items()})
+        elif not scenarios.arm.prior.historical:
+            raise UndefinedError("no design prior was given, and there is no history to give one")
         else:
             design, effect, likely = self._own, scenarios.effect, scenarios.likely()
             truths = scenarios.at(likely, effect)
@@ -203,7 +211,7 @@ class DesignFindings:
             )
             if lost := DRAWS - len(truths[scenarios.arm.name][scenarios.name]):
                 yield Text(f"It leaves out {lost} that would put the treatment arm out of range.")
-        levels = operating.at_each_level(self._affordable(design))
+        levels = at_each_level(self._affordable(design))
         yield from attempt("Assurance", _assurances, levels, truths)
 
     def _prior_sizes(self) -> Iterator[Block]:
@@ -216,12 +224,17 @@ class DesignFindings:
         )
 
     def _sample_size(self) -> Iterator[Block]:
-        keys = self.keys["sample_size"]
-        yield Text(" ".join(_sentences(self._affordable(self.design).sample_size(**keys))))
+        yield from self._search(self.design.sample_size, self.keys["sample_size"])
+
+    def _search(self, search: Callable[..., object], keys: Mapping[str, Any]) -> Iterator[Block]:
+        """The answer holds only at the true values that were asked about, so they come first."""
+        self._affordable(self.design)
+        stated = [arm for arm in ARMS if keys.get(arm) is not None]
+        yield Facts({f"True values, {arm} arm": _described(keys[arm]) for arm in stated})
+        yield Text(" ".join(line.rstrip(".") + "." for line in str(search(**keys)).splitlines()))
 
     def _calibration(self) -> Iterator[Block]:
-        keys = self.keys["calibration"]
-        yield Text(" ".join(_sentences(self._affordable(self.design).calibrate(**keys))))
+        yield from self._search(self.design.calibrate, self.keys["calibration"])
         yield Text("The other sections are of the design as given, without this change.", "note")
 
     def _interim(self) -> Iterator[Block]:
@@ -230,6 +243,12 @@ class DesignFindings:
         seen: Truths = {
             a.name: self.trial.studies(a.model, "current", a.name) for a in self.design.arms
         }
+        rows = [
+            [arm.name, describe(arm.model.data(study))]
+            for arm in self.design.arms
+            for study in seen[arm.name]
+        ]
+        yield Grid(["Arm", "Data so far"], rows, 2)
         chance = self._affordable(self.design).predictive_success(**seen)
         yield Text(
             f"Given the interim data, the finished trial succeeds with probability {chance}."
@@ -261,18 +280,27 @@ def _assurances(levels: Mapping[str, Design], truths: Truths) -> Iterator[Block]
     yield Grid(["Borrowing", "Method", "Assurance", "Error"], rows, 2)
 
 
-def _described(design_prior: Any) -> str:
-    if isinstance(design_prior, str):
+def _planned(table: ResultTable, column: str) -> list[float]:
+    """A figure's values with the borrowing as planned."""
+    cells = [row.get(column) for row in table if row["borrowing"] == "planned"]
+    return [float(cell) for cell in cells if cell is not None]
+
+
+def _span(values: list[float]) -> str:
+    return " to ".join(dict.fromkeys(map(number, (min(values), max(values)))))
+
+
+def _described(truth: Any) -> str:
+    """True values, or a design prior, as they were given."""
+    if isinstance(truth, str):
         return "the arm's own prior"
+    if isinstance(truth, Mapping) and "baseline" in truth:
+        return f"the model's prior with {describe(truth['baseline'])}"
     try:
-        return textwrap.shorten(as_code(design_prior), 400, placeholder=" ...")
+        return textwrap.shorten(as_code(truth), 400, placeholder=" ...")
     except UnsupportedError:
-        return f"a {type(design_prior).__name__} given from Python"
+        return f"a {type(truth).__name__} given from Python"
 
 
 def _at_effect(effect: float | None) -> str:
     return "" if effect is None else f", with a true effect of {effect:.6g}"
-
-
-def _sentences(result: object) -> list[str]:
-    return [line.rstrip(".") + "." for line in str(result).splitlines()]

@@ -7,18 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from powerprior.design import Design
-from powerprior.design.simulation import share
+from powerprior.design.plausible import Truths
 from powerprior.reports.blocks import Block, Grid, Missing, Text, heading
-from powerprior.reports.scenarios import Truths
 from powerprior.result_table import Cell, ResultTable
 from powerprior.text import number
+
+#: A probability and its standard error, which is 0 unless it was simulated.
+Estimate = tuple[float, float]
 
 _GROUPS = {
     "Power and type I error": ("power", "type_one_error"),
     "Estimation": ("bias", "mse", "coverage", "width"),
     "Effective sample size and discount": ("ess_mean", "ess_max", "discount"),
 }
-_LEVELS = {"planned": None, "none": 0, "full": 1}
 _MOST_TRUTH_COLUMNS = 2
 
 
@@ -51,48 +52,50 @@ def characteristics(table: ResultTable) -> Iterator[Block]:
         )
 
 
-def simulated_type_one(design: Design, truths: Truths) -> Iterator[Block]:
-    """Type I error, which a simulated table lacks. `truths` are at the margin."""
+def legend(design: Design) -> Text:
+    """What the tables' words mean. A row's type I error is not at the row's own true values."""
+    claim, *others = design.success.criteria
+    moved = "the truth is moved"
+    if claim.scale:
+        moved = "the control arm stays as in the row and the treatment arm is moved"
+    text = (
+        "Power is the probability of success at a row's true values, whether or not the claim "
+        f"holds there. For type I error {moved} to the margin, where {claim.subject} is "
+        f"{claim.margin:.12g}."
+    )
+    text += " The margins of the rule's other criteria are not examined." * bool(others)
+    if any(arm.prior.historical for arm in design.arms):
+        text += " Borrowing “none” and “full” fix every discount at 0 and at 1."
+    return Text(text)
+
+
+def simulated_type_one(
+    truths: Truths, found: Mapping[str, Sequence[Estimate]], trials: int
+) -> Iterator[Block]:
+    """Type I error by level of borrowing, which a simulated table lacks."""
     columns = _flat(truths)
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     headings, labels, key = _labels(list(columns), rows)
     yield from key
-    levels, left = at_each_level(design), len(headings)
-    trials, beyond_chance = np.arange(design.simulations), []
-    for kind, each in levels.items():
-        for label, chance in zip(labels, each.power(**truths), strict=True):
-            error = share(trials < round(chance * len(trials)))[1]
-            label.append(f"{number(chance)} ({error:.2g})")
-            if kind == "planned" and chance - 2 * error > _nominal(design):
-                beyond_chance.append(chance)
-    caption = f"Type I error, from {design.simulations} trials at the margin (standard error)"
-    yield Grid([*headings, *(f"Borrowing: {kind}" for kind in levels)], labels, left, caption)
-    yield from inflation(design, beyond_chance)
+    cells = [
+        [*label, *(f"{number(chance)} ({error:.2g})" for chance, error in estimates)]
+        for label, *estimates in zip(labels, *found.values(), strict=True)
+    ]
+    caption = f"Type I error, from {trials} trials at the margin (standard error)"
+    yield Grid(
+        [*headings, *(f"Borrowing: {kind}" for kind in found)], cells, len(headings), caption
+    )
 
 
-def inflation(design: Design, errors: Sequence[float]) -> Iterator[Block]:
-    """A caution, if any of these type I errors is above the rule's nominal level."""
-    worst, nominal = max(errors, default=0), _nominal(design)
-    if worst > nominal * (1 + 1e-4):
+def inflation(design: Design, errors: Sequence[Estimate]) -> Iterator[Block]:
+    """A caution, if a type I error is above the rule's nominal level by more than chance."""
+    nominal = 1 - design.success.criteria[0].probability
+    if above := [chance for chance, error in errors if chance - 2 * error > nominal * (1 + 1e-4)]:
         yield Text(
-            f"Type I error reaches {number(worst)} in the tabulated scenarios, which is above "
+            f"Type I error reaches {number(max(above))} in the tabulated scenarios, which is above "
             f"{nominal:.10g}, one minus the rule's threshold.",
             "caution",
         )
-
-
-def _nominal(design: Design) -> float:
-    return 1 - design.success.criteria[0].probability
-
-
-def at_each_level(design: Design) -> dict[str, Design]:
-    """The design as planned and, if it borrows, with none and with all of the history."""
-    borrows = any(arm.prior.historical for arm in design.arms)
-    return {
-        kind: design if discount is None else design.given(discount)
-        for kind, discount in _LEVELS.items()
-        if borrows or discount is None
-    }
 
 
 def _flat(truths: Truths) -> dict[str, list[float]]:
@@ -108,7 +111,11 @@ def _labels(
     truths: Sequence[str], rows: Sequence[Mapping[str, Cell]]
 ) -> tuple[list[str], list[list[str]], list[Block]]:
     """Headings and cells for what is true in each row. Many values get a number, and a key."""
-    cells = [[f"{row[name]:.6g}" for name in truths] for row in rows]
+    values = [[float(f"{row[name]:.13g}") for name in truths] for row in rows]
+    gap = np.diff(np.unique(values)).min(initial=np.inf)  # values at a large offset must differ
+    cells = [
+        [f"{float(number(v, min(gap / 10, abs(v) / 1e4))):.15g}" for v in row] for row in values
+    ]
     names = [name.replace("_", " ", 1) for name in truths]
     if len(truths) <= _MOST_TRUTH_COLUMNS:
         return [f"True {name}" for name in names], cells, []

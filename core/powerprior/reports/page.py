@@ -8,7 +8,7 @@ from pathlib import Path
 
 import attrs
 
-from powerprior.belief import Belief, Printable
+from powerprior.belief import Printable
 from powerprior.errors import UnsupportedError
 from powerprior.power_prior import Fit, PowerPrior
 from powerprior.reports import record
@@ -43,18 +43,17 @@ def require_extra() -> None:
     absent = [name for name in ("jinja2", "matplotlib") if not importlib.util.find_spec(name)]
     if absent:
         raise UnsupportedError(
-            f"a report needs {' and '.join(absent)}: pip install 'powerprior[report]'"
+            f"a report needs {' and '.join(absent)}, from the extra 'report'. In a clone of "
+            'powerprior, run: pip install ".[report]"'
         )
 
 
-def render(findings: Findings, arms: Mapping[str, Belief], origin: record.Origin) -> Report:
+def render(
+    findings: Findings, arms: Mapping[str, Fit | PowerPrior], origin: record.Origin
+) -> Report:
     import jinja2
 
-    priors = {
-        name: arm.prior if isinstance(arm, Fit) else arm
-        for name, arm in arms.items()
-        if isinstance(arm, Fit | PowerPrior)
-    }
+    priors = {name: arm.prior if isinstance(arm, Fit) else arm for name, arm in arms.items()}
     models = [arm.model for arm in arms.values()]
     sections = [
         *findings.sections,

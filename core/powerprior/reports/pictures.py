@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from powerprior import plots
 from powerprior.reports.blocks import Block, Picture, attempt
 
 # Text stays text, and a fixed salt makes the same plot the same bytes.
@@ -15,20 +16,16 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "powerprior"}
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
-def picture(caption: str, plot: str, subject: Any, rows: int, /, **keywords: Any) -> list[Block]:
-    """The function of `powerprior.plots` with this name, drawn, or why it cannot be.
-
-    `rows` is the number of rows in the plot, or 0 for curves.
-    """
+def picture(
+    caption: str, plot: Callable[..., Any], subject: Any, rows: int = 0, /, **keywords: Any
+) -> list[Block]:
+    """The plot, or why it cannot be drawn. `rows` is its number of rows, or 0 for curves."""
 
     def draw() -> Iterator[Block]:
-        from powerprior import plots
-
-        function = getattr(plots, plot)
-        svg = _svg(plots.size(rows), lambda ax: function(subject, **keywords, ax=ax))
+        svg = _svg(plots.size(rows), lambda ax: plot(subject, **keywords, ax=ax))
         yield Picture(f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}", caption)
 
-    return attempt(f"The {plot} plot", draw)
+    return attempt(f"The {plot.__name__} plot", draw)
 
 
 def _svg(size: tuple[float, float], draw: Callable[[Any], Any]) -> bytes:

@@ -34,10 +34,6 @@ class Origin:
     plan_file: Path | None = None
     plan_bytes: bytes = b""
 
-    @property
-    def files(self) -> list[Path]:
-        return [file for file in (self.plan_file, self.trial and self.trial.file) if file]
-
 
 def inputs(origin: Origin, arms: Mapping[str, Belief]) -> Iterator[Block]:
     yield data_grid(arms)

@@ -19,6 +19,7 @@ from powerprior.errors import UnsupportedError
 from powerprior.likelihood import ConjugateLikelihood, Model, Study
 from powerprior.power_prior import Fit, PowerPrior
 from powerprior.quadrature.interface import Quadrature
+from powerprior.reports.blocks import Code
 from powerprior.success import Success
 
 OUTPUT = "reproduced.html"
@@ -26,11 +27,11 @@ MOST_NUMBERS = 20_000
 _WIDTH = 76
 
 
-def script(source: Any, settings: Mapping[str, Any]) -> str:
+def script(source: Any, settings: Mapping[str, Any]) -> Code:
     """A program that calls `report` with equal arguments."""
     writer = _Writer()
     call = writer.call("pp.report", [source, OUTPUT], settings)
-    return "\n".join([*sorted(writer.imports), "import powerprior as pp", "", call])
+    return Code("\n".join([*sorted(writer.imports), "import powerprior as pp", "", call]), "python")
 
 
 def as_code(value: Any) -> str:

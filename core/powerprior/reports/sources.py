@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,7 @@ import attrs
 
 from powerprior import fields, registry
 from powerprior.analysis import Analysis, analyse
-from powerprior.assessment import Question
 from powerprior.comparison import arms_of
-from powerprior.contrasts import Contrast, contrast
 from powerprior.design import Design
 from powerprior.design.planned import build_design
 from powerprior.errors import InputError, unknown
@@ -60,28 +59,38 @@ def report(source: Any, output: Output = None, **settings: Any) -> Report:
             `treatment`, `effect`, `assurance`, `sample_size`, `calibration` and `boundary`.
     """
     require_extra()
-    recipe = _recipe(source, settings)
+    recipe = functools.partial(script, source, settings)
     if isinstance(source, str | os.PathLike):
         file, keys = Path(source), dict(settings)
         kind, is_plan = keys.pop("kind", None), file.suffix.lower() == ".toml"
         plan = _Held.of(Plan.read(file) if is_plan else Plan(data=str(file)), keys)
         return report_plan(plan, file if is_plan else None, output, kind, recipe)
-    origin = Origin(recipe=recipe)
     if isinstance(source, Design):
-        _check(settings, _DESIGN_KEYS, output, origin)
-        return _written(_design(source, settings, origin), output)
+        _check_settings(settings, _DESIGN_KEYS)
+        _check_output(output, ())
+        return _written(_design(source, settings, Origin(recipe=recipe)), output)
+    trial = None
     if isinstance(source, Fit):
-        _check(settings, _FIT_KEYS, output, origin)
-        analysis = _compared(source, **settings)
-        return _written(_analysis(analysis, settings.get("parameter"), None, origin), output)
-    if isinstance(source, Trial) or hasattr(source, "columns"):
-        return _report_trial(
-            source if isinstance(source, Trial) else Trial(source), output, settings
+        _check_settings(settings, _FIT_KEYS)
+        _check_output(output, ())
+        treatment, success, scale, parameter = map(settings.get, _FIT_KEYS)
+        rule = None if success is None else Success.read(success)
+        analysis = Analysis.of(arms_of(source, treatment), rule, scale, parameter)
+    elif isinstance(source, Trial) or hasattr(source, "columns"):
+        trial = source if isinstance(source, Trial) else Trial(source)
+        _check_settings(settings, _TRIAL_KEYS)
+        _check_output(output, [trial.file])
+        analysis = analyse(_Held.of(Plan(), settings), trial)
+    else:
+        raise InputError(
+            "a report needs the path of a plan or a table, a Trial, a fit or a Design, "
+            f"got {type(source).__name__}"
         )
-    raise InputError(
-        "a report needs the path of a plan or a table, a Trial, a fit or a Design, "
-        f"got {type(source).__name__}"
-    )
+    # A trial does not say how it was read, so the code that reproduces it holds its studies.
+    second = analysis.arms["treatment"] if len(analysis.arms) == 2 else None
+    keys = {k: value for k, value in {"treatment": second, **analysis.question}.items() if value}
+    origin = Origin(recipe=functools.partial(script, analysis.fit, keys), trial=trial)
+    return _written(render(analysis_findings(analysis, None), analysis.arms, origin), output)
 
 
 def report_plan(
@@ -93,11 +102,12 @@ def report_plan(
     trial = plan.trial() if plan.data or not plan.design else None
     content = plan_file.read_bytes() if plan_file else b""
     origin = Origin(recipe=recipe, trial=trial, plan_file=plan_file, plan_bytes=content)
-    _check({}, (), output, origin)
+    _check_output(output, [plan_file, trial.file if trial else None])
     plan = _Held.of(plan, {"data": trial})
     if (kind or _kind(plan, trial)) == "design":
         return _written(_design(build_design(plan, trial), plan.design, origin), output)
-    return _written(_analysis(analyse(plan, trial), plan.parameter, plan, origin), output)
+    analysis = analyse(plan, trial)
+    return _written(render(analysis_findings(analysis, plan), analysis.arms, origin), output)
 
 
 @attrs.frozen(kw_only=True)
@@ -134,73 +144,18 @@ def _kind(plan: Plan, trial: Trial | None) -> str:
     return "analysis" if has_data and not plan.design.get("interim") else "design"
 
 
-def _report_trial(trial: Trial, output: Output, settings: Mapping[str, Any]) -> Report:
-    """A trial does not say how it was read, so the code that reproduces it holds its studies."""
-
-    def recipe() -> Code:
-        first, *others = analysis.arms.values()
-        keys = {
-            "treatment": others[0] if others else None,
-            "success": None if analysis.verdict is None else analysis.verdict.rule,
-            "scale": analysis.effects[0].scale.name
-            if others and analysis.verdict is None
-            else None,
-            "parameter": plan.parameter,
-        }
-        return _recipe(first, {name: value for name, value in keys.items() if value})()
-
-    origin = Origin(recipe=recipe, trial=trial)
-    _check(settings, _TRIAL_KEYS, output, origin)
-    plan = _Held.of(Plan(), settings)
-    analysis = analyse(plan, trial)
-    return _written(_analysis(analysis, plan.parameter, None, origin), output)
-
-
-def _compared(
-    control: Fit,
-    treatment: Fit | None = None,
-    success: Any = None,
-    scale: str | None = None,
-    parameter: str | None = None,
-) -> Analysis:
-    arms: dict[str, Any] = arms_of(control, treatment)
-    question = Question.of(len(arms), success, scale, parameter)
-    rule: Success | None = question.success
-    if rule and scale:
-        raise InputError("a success rule has its own scale, so give one of success and scale")
-    verdict = rule.evaluate(**arms) if rule else None
-    effects = [
-        e
-        for e in dict.fromkeys(() if verdict is None else verdict.effects)
-        if isinstance(e, Contrast)
-    ]
-    if question.scale and verdict is None:
-        effects = [contrast(**arms, scale=question.scale, parameter=parameter)]
-    control.model.parameter(parameter)  # refuses a misspelt name
-    return Analysis(arms, tuple(effects), verdict)
-
-
-def _analysis(
-    analysis: Analysis, parameter: str | None, plan: Plan | None, origin: Origin
-) -> Report:
-    return render(analysis_findings(analysis, parameter, plan), analysis.arms, origin)
-
-
 def _design(design: Design, keys: Mapping[str, Any], origin: Origin) -> Report:
     found = DesignFindings(design, keys, origin.trial)
     return render(found.findings(), found.priors, origin)
 
 
-def _recipe(source: Any, settings: Mapping[str, Any]) -> Callable[[], Code]:
-    return lambda: Code(script(source, settings), "python")
-
-
-def _check(
-    settings: Mapping[str, Any], valid: tuple[str, ...], output: Output, origin: Origin
-) -> None:
-    """Refuse, before any work, a setting that does not apply and an output that cannot be used."""
-    for key in settings.keys() - set(valid):
+def _check_settings(settings: Mapping[str, Any], valid: tuple[str, ...]) -> None:
+    for key in sorted(settings.keys() - set(valid)):
         raise unknown("setting", key, valid)
+
+
+def _check_output(output: Output, inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that cannot be used, before any work."""
     if output is None:
         return
     if not isinstance(output, str | os.PathLike):
@@ -209,7 +164,7 @@ def _check(
     if os.path.isdir(target) or not os.path.isdir(target.parent):
         cause = "it is a folder" if os.path.isdir(target) else "its folder does not exist"
         raise InputError(f"cannot write {target}: {cause}")
-    for file in origin.files:
+    for file in filter(None, inputs):
         if os.path.exists(target) and os.path.exists(file) and target.samefile(file):
             raise InputError(f"cannot write {target}: it is the input {file}")
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Mapping
 
+from powerprior import plots
+from powerprior.analysis import Analysis
 from powerprior.assessment import Assessor, Question
 from powerprior.comparison_table import Comparison
 from powerprior.errors import UndefinedError
@@ -16,7 +18,6 @@ from powerprior.readings import Reading
 from powerprior.reports.arms import borrowers
 from powerprior.reports.blocks import Block, Text, grid_of
 from powerprior.reports.pictures import picture
-from powerprior.success import Success
 from powerprior.tipping import tipping_point
 
 Arms = Mapping[str, Fit]
@@ -31,14 +32,15 @@ _FEWEST_NODES = 200
 _FEW = 4
 
 
-def levels(arms: Arms, question: Question) -> Iterator[Block]:
-    borrowing = borrowers(arms)
+def levels(analysis: Analysis) -> Iterator[Block]:
+    arms, borrowing = analysis.arms, borrowers(analysis.arms)
+    question = Question.of(len(arms), **analysis.question)
 
     def at(discount: float) -> Arms:
         return {**arms} | {name: fit.given(discount) for name, fit in borrowing.items()}
 
     problems = {name: fit.problem for name, fit in arms.items()}
-    reading = Reading(next(iter(problems.values())).model, problems)
+    reading = Reading(analysis.fit.model, problems)
     assessor = Assessor(question, reading)
     rows = [{"discount": "as planned"} | assessor.row(lambda: arms)]
     for label, level in _LEVELS.items():
@@ -48,7 +50,8 @@ def levels(arms: Arms, question: Question) -> Iterator[Block]:
     yield from grid_of(table)
 
 
-def tipping(arms: Arms, rule: Success | None) -> Iterator[Block]:
+def tipping(analysis: Analysis) -> Iterator[Block]:
+    arms, rule = analysis.arms, analysis.question["success"]
     borrowers(arms)
     if rule is None:
         raise UndefinedError("no success rule was given, so there is no verdict to tip")
@@ -56,19 +59,14 @@ def tipping(arms: Arms, rule: Success | None) -> Iterator[Block]:
     lead = "The verdict depends on how much is borrowed. " * bool(points)
     yield Text(f"{lead}{points}", "caution" if points else "plain")
     caption = "The result when every historical study has the same fixed discount."
-    yield from picture(caption, "tipping", rule, 0, **arms)
+    yield from picture(caption, plots.tipping, rule, **arms)
 
 
-def left_out(arms: Arms, question: Question) -> Iterator[Block]:
+def left_out(analysis: Analysis) -> Iterator[Block]:
+    arms = analysis.arms
     held = {arm: _held(fit) for arm, fit in borrowers(arms).items() if _is_costly(fit)}
     first, *others = {**arms, **held}.values()
-    table = leave_one_out(
-        first,
-        treatment=others[0] if others else None,
-        success=question.success,
-        scale=question.scale.name if question.scale else None,
-        parameter=question.parameter,
-    )
+    table = leave_one_out(first, treatment=others[0] if others else None, **analysis.question)
     yield Text("The analysis without each historical study in turn.")
     if held:
         yield Text(
@@ -84,7 +82,7 @@ def left_out(arms: Arms, question: Question) -> Iterator[Block]:
 def planned(plan: Plan) -> Iterator[Block]:
     table = planned_sensitivity(plan)
     yield from grid_of(table, left=2)
-    yield from picture("Each model at each discount.", "comparison", table, len(table))
+    yield from picture("Each model at each discount.", plots.comparison, table, len(table))
 
 
 def _is_costly(fit: Fit) -> bool:

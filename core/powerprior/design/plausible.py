@@ -1,8 +1,9 @@
-"""True values for a design, where its plan leaves them to the report."""
+"""True values for a design where none were given: a range around its history, and an effect."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -10,10 +11,10 @@ import numpy as np
 
 from powerprior.arrays import Array, Values
 from powerprior.borrowing import at_one_discount
-from powerprior.design import Design
 from powerprior.design.arm import Arm
+from powerprior.design.design import Design
 from powerprior.distributions.base import Distribution
-from powerprior.errors import UndefinedError
+from powerprior.errors import InputError, UndefinedError
 
 Truth = dict[str, Array]
 #: Each arm's true values, as the keywords of a design's methods.
@@ -24,11 +25,18 @@ DRAWS = 100
 _TAILS = {5: [0.001, 0.05, 0.5, 0.95, 0.999], 3: [0.01, 0.5, 0.99]}
 
 
+def at_each_level(design: Design) -> dict[str, Design]:
+    """The design as planned and, if it borrows, with none and with all of the history."""
+    if not any(arm.prior.historical for arm in design.arms):
+        return {"planned": design}
+    return {"planned": design, "none": design.given(0), "full": design.given(1)}
+
+
 @attrs.frozen
 class Scenarios:
     design: Design
     #: Each arm's values in the plan's own scenarios. Empty if it has none.
-    given: list[Truth]
+    given: Sequence[Truth] = ()
 
     @property
     def arm(self) -> Arm:
@@ -47,7 +55,7 @@ class Scenarios:
 
     def plausible(self) -> Array:
         """Round values around the history. One arm has the margin too."""
-        claim, spread = self.design.success.criteria[0], self._spread
+        claim, spread = self.design.success.criteria[0], self.spread
         values = spread.ppf(_TAILS[3 if self.design.method == "simulation" else 5])
         digits = 1 - math.floor(math.log10(np.ptp(values) / 4))
         values = np.where(np.round(values, digits) == 0, values, np.round(values, digits))
@@ -55,7 +63,7 @@ class Scenarios:
 
     def likely(self) -> Array:
         """Equally likely values under the whole history at full weight."""
-        return np.asarray(self._history(1, self.name).ppf((np.arange(DRAWS) + 0.5) / DRAWS))
+        return np.asarray(self.history(1, self.name).ppf((np.arange(DRAWS) + 0.5) / DRAWS))
 
     @property
     def effect(self) -> float | None:
@@ -70,7 +78,7 @@ class Scenarios:
             if sign * (effect - claim.margin) > 0 and math.isfinite(effect):
                 return effect
         # The width of one arm's interval is about the effect that two such arms can detect.
-        step = sign * np.ptp(scale.link(np.array(self._spread.interval())))
+        step = sign * np.ptp(scale.link(np.array(self.spread.interval())))
         return float(
             f"{claim.margin * np.exp(step) if scale.is_ratio else claim.margin + step:.3g}"
         )
@@ -85,8 +93,7 @@ class Scenarios:
         truth = dict(zip(truth, columns, strict=True))
         if scale is None:
             return {self.arm.name: self._moved(truth, values)}
-        treated, (low, high) = scale.threshold(values, effect), self.arm.support(self.name)
-        possible = (low <= treated) & (treated <= high)
+        treated, possible = scale.threshold(values, effect), self.possible(values, effect)
         if not possible.any():
             raise UndefinedError(f"the effect {effect:g} puts the treatment arm out of range")
         truth = {name: column[possible] for name, column in truth.items()}
@@ -94,6 +101,13 @@ class Scenarios:
             "control": self._moved(truth, values[possible]),
             "treatment": self._moved(truth, treated[possible]),
         }
+
+    def possible(self, values: Array, effect: float | None) -> Array:
+        """At which of the first arm's values the effect leaves a second arm in its range."""
+        scale = self.design.success.criteria[0].scale
+        treated = values if scale is None else scale.threshold(values, effect)
+        low, high = self.arm.support(self.name)
+        return np.asarray((low <= treated) & (treated <= high))
 
     def at_margin(self, *, planned: bool) -> Truths:
         """Where the claim just fails: in each of the plan's scenarios, or at plausible values."""
@@ -108,7 +122,7 @@ class Scenarios:
     def typical(self) -> Truth:
         """The first arm in the plan's first scenario, or at the medians of its history."""
         truth = {
-            name: self.given[0][name][0] if self.given else self._history(1, name).ppf(0.5)
+            name: self.given[0][name][0] if self.given else self.history(1, name).ppf(0.5)
             for name in self.arm.model.parameters
         }
         return self._moved(truth, truth[self.name])
@@ -122,19 +136,20 @@ class Scenarios:
         return truth | others | {self.name: values}
 
     @property
-    def _spread(self) -> Distribution:
+    def spread(self) -> Distribution:
         """Where the history would put the parameter, if it were no larger than the planned arm."""
         model, planned = self.arm.model, self.arm.planned
         past = sum(model.size(study) or 0 for study in self.arm.prior.historical)
         size = planned and model.size(planned)
-        return self._history(min(1, size / past) if size and past else 1, self.name)
+        return self.history(min(1, size / past) if size and past else 1, self.name)
 
-    def _history(self, discount: float, name: str) -> Distribution:
+    def history(self, discount: float, name: str) -> Distribution:
+        """A parameter of the first arm, if all its studies had this discount."""
         prior = self.arm.prior
         found = at_one_discount(prior.problem, discount, name) if prior.historical else None
         if found is None:
-            raise UndefinedError(
+            raise InputError(
                 f"the {self.arm.name} arm has no history that says which values of {name} are "
-                "plausible, so the plan must give them"
+                f"plausible, so give the true values as {self.arm.name}="
             )
         return found

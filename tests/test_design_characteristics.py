@@ -209,3 +209,30 @@ def test_a_model_with_two_outcomes_is_simulated_and_gives_the_t_test():
     assert (np.abs(power - expected) < 3.5 * np.sqrt(expected * (1 - expected) / 6000)).all()
     assert design.type_one_error(treatment={"sd": 2}) == power[0]
     assert design.replace(seed=1).type_one_error(treatment={"sd": 2}) != power[0]
+
+
+def test_shares_make_room_for_the_margin_in_a_simulated_type_one_error():
+    design = pp.Design(
+        control=pp.PowerPrior("multinomial", historical={"counts": [10, 20, 30]}, discount=0.5),
+        treatment=pp.PowerPrior("multinomial"),
+        n_control=30,
+        n_treatment=30,
+        success=difference(0.6, above=0.25),
+        simulations=50,
+    )
+    control, null = {"p1": 0.25, "p2": 0.25, "p3": 0.5}, {"p1": 0.5, "p2": 1 / 6, "p3": 1 / 3}
+    row = design.characteristics(control=control, treatment=control, compare=False)[0]
+    assert row["type_one_error"] == design.power(control=control, treatment=null) > row["power"]
+    assert 0.05 < row["type_one_error_se"] < 0.08
+
+
+def test_a_design_prior_with_heavy_tails_is_still_integrated():
+    prior = pp.PowerPrior(pp.model("normal", sigma=1))
+    design = pp.Design(
+        treatment=prior, n_treatment=25, success=pp.Success(above=0, probability=0.9)
+    )
+    truth, scores = stats.t(2, 0.1, 0.2), np.linspace(-8, 8, 161)
+    expected = truth.sf((stats.norm.ppf(0.9) - scores) / 5) @ stats.norm.pdf(scores) / 10
+    found = design.assurance(treatment=truth)
+    assert found.method == "integration"
+    assert abs(found.value - expected) <= found.error < 3e-4

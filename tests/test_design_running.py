@@ -235,6 +235,7 @@ def test_the_command_answers_each_part_of_a_plan(command, tmp_path):
         (SIZES + "contrl = 0.1", "Did you mean 'control'"),
         (SIZES + "control = 0.1\ntreatment = 0.1\neffect = 0", "effect stands in for treatment"),
         (SIZES + "sample_size = { control = 0.1 }", "'power' is missing"),
+        (SIZES + "sample_size = { power = 0.8 }", "[design.sample_size]: the true value"),
         (SIZES + "assurance = 3", "expected a mapping"),
         ("n_treatment = 750\ntreatment = 0.1", "history for the control arm, so give n_control"),
     ],
@@ -243,3 +244,10 @@ def test_the_command_names_the_fault_in_a_plan(command, section, message):
     status, out, error = command(section)
     assert (status, out) == (1, "")
     assert message in error
+
+
+@pytest.mark.parametrize("name", ["stents.csv", "plan.toml"])
+def test_the_command_does_not_save_over_its_input(command, tmp_path, name):
+    status, _, error = command(SIZES + "control = 0.1", "--csv", str(tmp_path / name))
+    assert (status, "it is the input" in error) == (1, True)
+    assert "borrowing" not in (tmp_path / name).read_text()

@@ -76,7 +76,46 @@ def test_power_that_only_the_history_gives_does_not_last():
 
 def test_a_target_out_of_reach():
     with pytest.raises(UndefinedError, match="no size up to n_treatment=100000 reaches"):
-        one_arm().sample_size(power=0.8, treatment=0.1)
+        one_arm().sample_size(power=0.8, treatment=0.2001)
+    with pytest.raises(UndefinedError, match="no size up to n_treatment=1000 reaches"):
+        one_arm({"events": 10, "n": 100}).sample_size(power=0.8, treatment=0.1)
+
+
+def misled(effect):
+    """A design whose history flatters the treatment, and its power at each size from 1."""
+    model, n = pp.model("normal", sigma=1), np.arange(1, 20_001)
+    prior = pp.PowerPrior(model, historical={"estimate": -0.4, "se": 0.05}, discount=1)
+    weight = 400 / (400 + n)
+    needed = stats.norm.ppf(0.975) * np.sqrt(1 / n + 1 / (n + 400))
+    power = stats.norm.sf(needed, effect + 0.4 * weight, np.sqrt((1 + (1 - weight) ** 2) / n))
+    return design_of(prior, 10, 10, difference(0.975, above=0)), power
+
+
+def test_a_narrow_hump_in_power_is_found():
+    design, power = misled(-0.05)
+    target = power.max() - 1e-4
+    found = design.sample_size(power=target, control=0, treatment=-0.05)
+    assert np.ptp(np.log1p(np.flatnonzero(power >= target))) < 0.1
+    assert (found.smallest.n_control, found.stable) == ((power >= target).argmax() + 1, None)
+
+
+def test_power_is_stable_only_after_a_distant_dip():
+    design, power = misled(0.03)
+    found = design.sample_size(power=0.9, control=0, treatment=0.03)
+    assert found.smallest.n_control == (power >= 0.9).argmax() + 1 < 100
+    assert found.stable.n_control == np.flatnonzero(power < 0.9).max() + 2 > 5000
+
+
+def test_a_large_exposure_grows_in_steps_of_three_digits():
+    rule = pp.Success(above=5e-5, probability=0.95)
+    design = pp.Design(treatment=pp.PowerPrior("poisson"), n_treatment=1e5, success=rule)
+    exposures, events = np.arange(1, 601) * 1000, np.arange(200)[:, None]
+    met = stats.gamma.sf(5e-5 * exposures, events + 0.5) > 0.95
+    reached = (stats.poisson.pmf(events, 1e-4 * exposures) * met).sum(axis=0) >= 0.8
+    found = design.sample_size(power=0.8, treatment=1e-4)
+    assert found.smallest.n_treatment == exposures[reached].min()
+    assert found.stable.n_treatment == exposures[~reached].max() + 1000
+    assert "steps of 1000" in str(found)
 
 
 def test_the_threshold_is_the_lowest_that_holds_over_the_whole_range():

@@ -25,17 +25,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    plan = read_plan(arguments)
+    plan, saved = read_plan(arguments), arguments.csv
+    for source in filter(None, [arguments.file, arguments.plan, plan.data]):
+        if saved and saved.exists() and saved.samefile(source):
+            raise InputError(f"cannot write {saved}: it is the input {source}")
     try:
         with _pool(arguments.workers) as executor:
             study = planned_design(plan, executor=executor)
     except BrokenExecutor:
         raise PowerPriorError("a worker process died; try fewer --workers") from None
     print(to_json("design", study.to_dict()) if arguments.json else study)
-    if arguments.csv:
+    if saved:
         if study.characteristics is None:
             raise InputError("--csv saves the scenarios' rows, and [design] gives no true values")
-        study.characteristics.to_csv(arguments.csv)
+        study.characteristics.to_csv(saved)
 
 
 def _pool(workers: int) -> contextlib.AbstractContextManager[Executor | None]:

@@ -35,8 +35,9 @@ _DISCRETE_MISS, _CONTINUOUS_MISS = 1e-6, 1e-9
 def anchored_posteriors(arm: Arm, outcomes: Array) -> Posteriors:
     """The posterior of each of the rising `outcomes`."""
     anchors = np.array(_spaced(arm, outcomes, 0, len(outcomes) - 1))
+    fit_at = arm.quick_fit if arm.discrete else arm.fit
     while True:
-        fits = [arm.fit(outcome) for outcome in outcomes[anchors].tolist()]
+        fits = [fit_at(outcome) for outcome in outcomes[anchors].tolist()]
         thetas, own = [fit.theta for fit in fits], np.array([fit.numerical_error for fit in fits])
         mesh, ends = first_mesh(thetas, arm.axis)
         direct = log_densities_of(thetas, arm.axis, mesh.nodes.ravel())

@@ -15,7 +15,7 @@ from powerprior.arrays import Array, Values
 from powerprior.design.anchors import anchored_posteriors
 from powerprior.design.mesh import Axis
 from powerprior.design.posteriors import Posteriors, posteriors_of
-from powerprior.discounts.problem import describe
+from powerprior.discounts.problem import DEFAULT_TOLERANCE, describe
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, PowerPriorError, UnsupportedError
@@ -27,6 +27,8 @@ from powerprior.success import Success
 
 #: The most outcomes whose posteriors share one mesh.
 BLOCK = 504
+#: The error that a quick fit may have.
+_QUICK_ERROR = 3e-5
 
 
 class Arm:
@@ -47,6 +49,7 @@ class Arm:
         self.model: Model = prior.model.for_studies(studies) if studies else prior.model
         self.prior = prior if self.model == prior.model else prior.replace(model=self.model)
         self.fit = functools.lru_cache(256)(self._fit)
+        self.quick_fit = functools.lru_cache(256)(self._quick_fit)
         self._block = functools.lru_cache(32)(self._posteriors)
 
     def __reduce__(self) -> tuple[type[Arm], tuple[Any, ...]]:
@@ -94,7 +97,10 @@ class Arm:
     def _some_posterior(self) -> hypers.Hyper:
         # An improper baseline need not know its own range, so give it data.
         model, studies = self.model, (*self.prior.historical, *self.seen)
-        studies += self._studies(1) if self.is_exact else tuple(filter(None, [self.planned]))
+        if self.planned and self.is_exact:
+            studies += self._studies(getattr(self.planned, model.outcome_fields[0]) or 1)
+        elif self.planned:
+            studies += (self.planned,)
         return hypers.batched(model, hypers.updated(model, model.initial(), studies), 1)
 
     @functools.cached_property
@@ -121,12 +127,15 @@ class Arm:
 
     def spread(self, outcome: float) -> float:
         """The outcome's standard deviation, at the true value that it suggests."""
-        return float(self.sampling(self.model.observed(*self._studies(outcome))).std())
+        theta = self.model.observed(*self._studies(outcome))
+        return float(
+            self.sampling(self.fit(outcome).theta.ppf(0.5) if theta is None else theta).std()
+        )
 
-    def update(self, studies: tuple[Study, ...]) -> Fit:
+    def update(self, studies: tuple[Study, ...], tolerance: float | None = None) -> Fit:
         """The fit of the finished arm."""
         try:
-            return self.prior.update(self.seen + studies)
+            return self.prior.update(self.seen + studies, tolerance=tolerance)
         except PowerPriorError as error:
             data = "; ".join(describe(self.model.data(study)) for study in studies) or "no data"
             raise type(error)(f"the {self.name} arm has no fit for {data}: {error}") from None
@@ -172,6 +181,19 @@ class Arm:
 
     def _fit(self, outcome: float) -> Fit:
         return self.update(self._studies(outcome))
+
+    def _quick_fit(self, outcome: float) -> Fit:
+        """The fit from the quadrature's first pass, if that is close enough."""
+        prior = self.prior
+        if (
+            len(prior.historical) > 1
+            and prior.discount.is_prior
+            and not prior.problem.settings.tolerance
+        ):
+            fit = self.update(self._studies(outcome), DEFAULT_TOLERANCE)
+            if fit.numerical_error <= _QUICK_ERROR:
+                return fit
+        return self.fit(outcome)
 
     def _posteriors(self, key: bytes) -> Posteriors:
         outcomes = np.frombuffer(key)

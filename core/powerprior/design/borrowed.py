@@ -38,7 +38,7 @@ def borrowed(side: Side) -> Array:
 
 
 def _at(arm: Arm, outcomes: Array) -> Array:
-    return np.array([borrowed_by(arm.fit(each), None) for each in outcomes.tolist()]).T
+    return np.array([borrowed_by(arm.quick_fit(each), None) for each in outcomes.tolist()]).T
 
 
 def _largest(arm: Arm, outcomes: Array, sizes: Array, low: float, high: float) -> float:

@@ -13,11 +13,11 @@ from powerprior import fields
 from powerprior.arrays import Values
 from powerprior.belief import Printable
 from powerprior.contrasts import require_one_quantity
-from powerprior.design import search, tables
+from powerprior.design import calibration, sizing, tables
 from powerprior.design.arm import Arm
 from powerprior.design.evaluation import averaged, probabilities
 from powerprior.design.results import Calibration, Probability, SampleSize
-from powerprior.design.truths import at_margin, read_truths
+from powerprior.design.truths import Known, at_margin, read_truths
 from powerprior.errors import InputError, UnsupportedError, unknown
 from powerprior.power_prior import PowerPrior
 from powerprior.result_table import ResultTable
@@ -75,7 +75,8 @@ class Design(Printable):
     @functools.cached_property
     def arms(self) -> tuple[Arm, ...]:
         """The control arm and then the treatment arm, or the only arm."""
-        given = [(name, getattr(self, name), getattr(self, f"n_{name}")) for name in ARMS]
+        priors = _shaped(self.control, self.treatment), _shaped(self.treatment, self.control)
+        given = zip(ARMS, priors, (self.n_control, self.n_treatment), strict=True)
         return tuple(Arm(*each) for each in given if each[1] is not None or each[2] is not None)
 
     @property
@@ -132,11 +133,13 @@ class Design(Printable):
         Without `treatment` a second arm is at the margin. `compare` adds the rows of the same
         design with no borrowing and with full borrowing.
         """
-        return tables.characteristics(self, self._scenarios(control, treatment), compare, executor)
+        return tables.characteristics(
+            self, self.scenarios(control=control, treatment=treatment), compare, executor
+        )
 
     def boundary(self, *, control: Values = None, treatment: Values = None) -> ResultTable:
         """The outcomes that succeed, among all that these true values could give."""
-        return tables.boundary(self, self._scenarios(control, treatment))
+        return tables.boundary(self, self.scenarios(control=control, treatment=treatment))
 
     def assurance(
         self, *, control: Any = None, treatment: Any = None, executor: Executor | None = None
@@ -164,21 +167,22 @@ class Design(Printable):
         power: float,
         control: Values = None,
         treatment: Values = None,
-        step: float = 1,
+        step: float | None = None,
         largest: float | None = None,
         executor: Executor | None = None,
     ) -> SampleSize:
         """The smallest size that reaches `power`, and the size from which power stays there.
 
         The arms keep their ratio. `step` and `largest` are sizes of the smaller arm; by default
-        the search ends at about twice the size that it finds.
+        the search ends past twice the size that it finds, once no borrowing reaches `power` too.
         """
         truths, _ = read_truths(self.arms, self._by_arm(control, treatment))
         if len(truths[0]) != 1:
             raise InputError(f"a sample size is for one scenario, got {len(truths[0])}")
-        target, step = fields.as_probability("power", power), fields.as_positive("step", step)
+        target = fields.as_probability("power", power)
+        step = None if step is None else fields.as_positive("step", step)
         largest = None if largest is None else fields.as_positive("largest", largest)
-        return search.sample_size(self, truths, target, step, largest, executor)
+        return sizing.sample_size(self, truths, target, step, largest, executor)
 
     def calibrate(
         self,
@@ -194,11 +198,23 @@ class Design(Printable):
         `control=(low, high)` is the range of true values over which the bound must hold. A
         simulated design is checked only at the values given.
         """
-        searches = {"threshold": search.lowest_threshold, "discount": search.largest_discount}
+        searches = {
+            "threshold": calibration.lowest_threshold,
+            "discount": calibration.largest_discount,
+        }
         if not isinstance(vary, str) or vary not in searches:
             raise unknown("thing to vary", vary, searches)
         bound = fields.as_probability("type_one_error", type_one_error)
         return searches[vary](self, _some(self._nulls(control, treatment)[0]), bound, executor)
+
+    def scenarios(self, *, control: Values = None, treatment: Values = None) -> list[Known]:
+        """Each arm's checked true values, flattened. A last arm with none is at the margin."""
+        given = self._by_arm(control, treatment)
+        if given[-1] is None:
+            return _some(self._nulls(control, treatment)[0])
+        return _some(read_truths(self.arms, given)[0])
+
+    _scenarios = scenarios
 
     def _by_arm(self, control: Any, treatment: Any) -> list[Any]:
         given = dict(zip(ARMS, (control, treatment), strict=True))
@@ -207,12 +223,6 @@ class Design(Printable):
             if value is not None:
                 raise InputError(f"this design has no {name} arm; give {self.arms[0].name}=")
         return own
-
-    def _scenarios(self, control: Any, treatment: Any) -> list[Any]:
-        given = self._by_arm(control, treatment)
-        if given[-1] is None:
-            return _some(self._nulls(control, treatment)[0])
-        return _some(read_truths(self.arms, given)[0])
 
     def _nulls(self, control: Any, treatment: Any) -> tuple[list[Any], tuple[int, ...]]:
         (first, *others), claim = self._by_arm(control, treatment), self.success.criteria[0]
@@ -236,6 +246,15 @@ class Design(Printable):
     def __str__(self) -> str:
         rows = [[arm.name.capitalize(), str(arm)] for arm in self.arms]
         return table([*rows, ["Success", str(self.success)], ["Method", self.method]], left=2)
+
+
+def _shaped(prior: Any, other: Any) -> Any:
+    """An arm with no history takes its model's shape, such as the categories, from the other's."""
+    both = isinstance(prior, PowerPrior) and isinstance(other, PowerPrior)
+    if not both or prior.historical or not other.historical or prior.model.name != other.model.name:
+        return prior
+    model = prior.model.for_studies(other.historical)
+    return prior if model == prior.model else prior.replace(model=model)
 
 
 def _some(truths: list[Any]) -> list[Any]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING
 
+import attrs
 import numpy as np
 
 from powerprior.arrays import Array
@@ -16,11 +17,13 @@ from powerprior.design.results import Probability
 from powerprior.design.running import run
 from powerprior.design.sides import TooManyOutcomesError, batches
 from powerprior.design.simulation import Simulation, share
-from powerprior.design.truths import Truth
+from powerprior.design.truths import TAIL, Truth, Uncertain
 from powerprior.success import Success
 
 if TYPE_CHECKING:
     from powerprior.design.design import Design
+
+_TAILS = TAIL, 1e-7, 1e-5, 1e-4
 
 
 def simulation_of(design: Design, arms: Sequence[Arm] = ()) -> Simulation:
@@ -29,7 +32,9 @@ def simulation_of(design: Design, arms: Sequence[Arm] = ()) -> Simulation:
 
 def probabilities(design: Design, truths: Sequence[Truth], executor: Executor | None) -> Array:
     """The three rows of `success_probability`. A simulation has a standard error and no grain."""
-    if design.method != "simulation" or not len(truths[0]):
+    if not len(truths[0]):
+        return np.zeros((3, 0))
+    if design.method != "simulation":
         return _exact(design.arms, truths, design.success, executor)
     hits = simulation_of(design).each(truths, executor, full=False)[0]
     return np.pad(share(hits), [(0, 1), (0, 0)])
@@ -39,10 +44,12 @@ def averaged(
     design: Design, arms: Sequence[Arm], truths: Sequence[Truth], executor: Executor | None
 ) -> Probability:
     """The mean over the scenarios, for `arms` in place of the design's own."""
-    # A design prior's heavy tails can spread the outcomes too far to go through.
-    with contextlib.suppress(TooManyOutcomesError):
-        if design.method != "simulation":
-            value, error, _ = _exact(arms, truths, design.success, executor).mean(axis=1).tolist()
+    # A design prior's heavy tails can spread the outcomes too far to go through. The error counts
+    # what is left out, and is still far below a simulation's.
+    for tail in _TAILS if design.method != "simulation" else ():
+        cut = [attrs.evolve(t, tail=tail) if isinstance(t, Uncertain) else t for t in truths]
+        with contextlib.suppress(TooManyOutcomesError):
+            value, error, _ = _exact(arms, cut, design.success, executor).mean(axis=1).tolist()
             return Probability(value, error, design.method)
     value, error = share(simulation_of(design, arms).pooled(truths, executor)).tolist()
     return Probability(value, error, "simulation")

@@ -70,5 +70,8 @@ def _check_error(sides: Sequence[Side], error: float) -> None:
 
 
 def _probes(side: Side) -> list[float]:
-    middle = side.window.mean()
-    return [*side.window.tolist(), float(round(middle) if side.arm.discrete else middle)]
+    if side.arm.discrete:
+        return [*side.window.tolist(), float(round(side.window.mean()))]
+    # Empirical Bayes is least sure just to one side of a kink, and each kink is an edge.
+    beside = outcome_mesh(side.arm, side.window).nodes[:, [1, -2]]
+    return list(side.arm.outcome_axis.value(beside).ravel().tolist())

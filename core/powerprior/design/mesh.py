@@ -172,8 +172,8 @@ class Mesh:
         return np.asarray(near)
 
     def roots(self, series: Array, errors: Array) -> tuple[Array, Array, Array]:
-        """Every root of every row: its row, its place, and how far `errors` could move it."""
-        rows, panels = np.nonzero(self.may_vanish(series, errors))
+        """Every root of every row: its row, its place, and how far the nodes' `errors` move it."""
+        rows, panels = np.nonzero(self.may_vanish(series, errors.max(axis=-1)))
         terms = series[rows, panels]
         # The roots are the eigenvalues of the colleague matrix (Good, 1961).
         matrices = np.tile(_COLLEAGUE, (len(terms), 1, 1))
@@ -185,7 +185,9 @@ class Mesh:
         local = found.real[which, order]
         local, slopes = _newton(terms[which], local, local - 1e-4, local + 1e-4)
         rows, panels = rows[which], panels[which]
-        moves = np.minimum(errors[rows, panels] / slopes, 2) * self.halves[panels]
+        after = self.rule.points[1:-1].searchsorted(local) + 1
+        nearby = np.maximum(errors[rows, panels, after - 1], errors[rows, panels, after])
+        moves = np.minimum(nearby / slopes, 2) * self.halves[panels]
         return rows, self.edges[panels] + self.halves[panels] * (1 + local), moves
 
     def crossings(self, values: Array) -> Array:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
@@ -13,7 +14,7 @@ from powerprior import fields, registry
 from powerprior.belief import Printable
 from powerprior.design.design import ARMS, Design
 from powerprior.design.results import Calibration, Probability, SampleSize
-from powerprior.design.truths import numbers, read_truths
+from powerprior.design.truths import moved, numbers, read_truths
 from powerprior.errors import InputError
 from powerprior.plan import Plan
 from powerprior.power_prior import PowerPrior
@@ -35,7 +36,7 @@ class _Truths:
 @attrs.frozen(kw_only=True)
 class _SampleSize(_Truths):
     power: Any
-    step: Any = 1
+    step: Any = None
     largest: Any = None
 
 
@@ -95,6 +96,7 @@ def build_design(plan: Plan, trial: Trial | None = None) -> Design:
     if plan.success is None:
         raise InputError("a design needs a success rule: give the plan a [success] section")
     trial, priors = _trial(plan, trial), {}
+    model = trial.shaped(model) if trial else model
     for name in ARMS:
         history = trial.studies(model, "historical", name) if trial else ()
         if f"n_{name}" in plan.design:
@@ -136,16 +138,14 @@ def planned_design(
         seen = {arm.name: trial.studies(arm.model, "current", arm.name) for arm in design.arms}
         parts["predictive_success"] = design.predictive_success(**seen, executor=executor)
     if section.assurance:
-        chosen = {name: design_prior(design, name, section.assurance) for name in ARMS}
-        parts["assurance"] = design.assurance(**chosen, executor=executor)
-    if section.sample_size:
-        parts["sample_size"] = design.sample_size(
-            **attrs.asdict(section.sample_size), executor=executor
-        )
-    if section.calibration:
-        parts["calibration"] = design.calibrate(
-            **attrs.asdict(section.calibration), executor=executor
-        )
+        with _within("assurance"):
+            chosen = {name: design_prior(design, name, section.assurance) for name in ARMS}
+            parts["assurance"] = design.assurance(**chosen, executor=executor)
+    searches: dict[str, Any] = {"sample_size": design.sample_size, "calibration": design.calibrate}
+    for name, search in searches.items():
+        if keys := getattr(section, name):
+            with _within(name):
+                parts[name] = search(**attrs.asdict(keys), executor=executor)
     if not parts or section.boundary or plan.design.keys() & {*ARMS, "effect"}:
         truths = scenarios(design, section)
         parts["boundary"] = design.boundary(**truths) if section.boundary else None
@@ -153,6 +153,15 @@ def planned_design(
             **truths, compare=section.compare, executor=executor
         )
     return DesignStudy(design=design, **parts)
+
+
+@contextlib.contextmanager
+def _within(subsection: str) -> Iterator[None]:
+    """Several sections have the same keys, so say which one is at fault."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"[design.{subsection}]: {error}") from None
 
 
 def scenarios(design: Design, section: Section) -> dict[str, Any]:
@@ -167,7 +176,7 @@ def scenarios(design: Design, section: Section) -> dict[str, Any]:
     (known,), _ = read_truths([arm], [section.control])
     control = {name: values[:, None] for name, values in known.values.items()}
     name = arm.model.parameter(claim.parameter)
-    treatment = control | {name: claim.scale.threshold(control[name], effects)}
+    treatment = moved(arm, control, name, claim.scale.threshold(control[name], effects))
     return {"control": control, "treatment": treatment}
 
 

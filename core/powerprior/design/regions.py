@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ _LEAST_DOUBT = 2e-9  # covers the error of `Success.evaluate` itself
 _MOST_CLOSE_CALLS = 5000
 _ACCURACY = 1e-10
 _PANEL_IN_SDS = 4
+_KINK_HALVINGS = 20
 
 
 class Intervals(NamedTuple):
@@ -61,7 +63,29 @@ def outcome_mesh(arm: Arm, window: Array) -> Mesh:
     """Panels over a continuous outcome's window, in the coordinate of its axis."""
     first, last = arm.outcome_axis.place(window)
     panels = math.ceil(width_in_sds(arm, window) / _PANEL_IN_SDS)
-    return Mesh(np.linspace(first, last, panels + 1), LOBATTO)
+    edges = np.linspace(first, last, panels + 1)
+    if arm.prior.historical and not arm.prior.discount.is_prior:
+        scan = np.linspace(first, last, 4 * panels + 1).tolist()
+        edges = np.union1d(edges, [at for pair in pairwise(scan) for at in _kinks(arm, *pair)])
+    return Mesh(edges, LOBATTO)
+
+
+def _kinks(arm: Arm, low: float, high: float, halvings: int = _KINK_HALVINGS) -> list[float]:
+    """Where a discount that the data choose meets 0 or 1.
+
+    Halving the panels would find these too, but at 48 fits a step in place of one.
+    """
+
+    def held(place: float) -> list[tuple[bool, bool]]:
+        means = [each.mean() for each in arm.fit(float(arm.outcome_axis.value(place))).discounts]
+        return [(mean == 0, mean == 1) for mean in means]
+
+    middle = (low + high) / 2
+    if held(low) == held(high):
+        return []
+    if not halvings:
+        return [middle]
+    return _kinks(arm, low, middle, halvings - 1) + _kinks(arm, middle, high, halvings - 1)
 
 
 def width_in_sds(arm: Arm, window: Array) -> float:
@@ -119,14 +143,14 @@ def _bracketed(arms: Sequence[Arm], success: Success, rows: Array, window: Array
         return _surpluses(control, arm.posteriors(axis.value(places)), success.criteria)
 
     def rough(mesh: Mesh, values: Array) -> Array:
-        own, inherited = mesh.errors(values[0]), values[1].max(axis=-1)
+        own, inherited = mesh.errors(values[0]), np.median(values[1], axis=-1)
         near = mesh.may_vanish(mesh.series(values[0]), 30 * own)
         # The fits' errors are cautious, and one arm has no other rows to average a kink away.
         allowed = _ACCURACY + inherited / (1 if control else 100)
         return np.asarray((near & (own > allowed)).any(axis=(0, 1)))
 
     mesh, values = outcome_mesh(arm, window).resolve(surpluses, rough)
-    series, errors = mesh.series(values[0]), mesh.errors(values[0]) + values[1].max(axis=-1)
+    series, errors = mesh.series(values[0]), mesh.errors(values[0])[..., None] + values[1]
     found = map(mesh.roots, series, errors)
     owners, roots, moves = map(np.concatenate, zip(*found, strict=True))
     doubtful = Intervals(owners, axis.value(roots - moves), axis.value(roots + moves))

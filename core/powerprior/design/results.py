@@ -50,6 +50,8 @@ class SampleSize(Printable):
     stable_power: Probability | None
     #: The power at every size that was tried.
     curve: ResultTable
+    #: The smaller arm's sizes are multiples of this.
+    step: float = 1
 
     def to_dict(self) -> dict[str, Any]:
         """The same content as plain dictionaries, lists and numbers."""
@@ -69,6 +71,7 @@ class SampleSize(Printable):
             return ", ".join(f"{k}={v:.10g}" for k, v in values.items() if k in self.smallest.sizes)
 
         first = f"Power first reaches {self.target:g} at {sizes(self.smallest.sizes)}: {self.power}"
+        first += f"\nThe smaller arm grows in steps of {self.step:.10g}." if self.step != 1 else ""
         largest = f"the largest size tried, {sizes(self.curve[-1])}"
         if self.stable is None:
             return f"{first}\nIt is below that again at {largest}."

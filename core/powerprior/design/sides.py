@@ -110,7 +110,10 @@ class Side:
         """
         if self.arm.discrete:
             narrowest = np.ptp(self.windows, axis=1).min()
-            every = slice(None, None, max(1, int(narrowest // _LATTICE_STEPS)))
+            ends = np.take_along_axis(self.masses, (self.windows - self.window[0]).astype(int), 1)
+            # That needs the probabilities to die away at both ends, which a skewed count's do not.
+            step = max(1, int(narrowest // _LATTICE_STEPS)) if ends.max() < 1e-6 else 1
+            every = slice(None, None, step)
             outcomes, weights = self.outcomes[every], self.masses[:, every]
         else:
             ends = self.arm.outcome_axis.place(self.windows)

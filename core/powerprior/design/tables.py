@@ -65,7 +65,7 @@ def _columns(design: Design, truths: list[Known], executor: Executor | None) -> 
     if design.method == "simulation":
         return _simulated(design, truths, executor)
     power, errors, _ = probabilities(design, truths, executor)
-    columns = {"power": power, "type_one_error": _type_one_errors(design, truths, executor)}
+    columns = {"power": power, "type_one_error": _type_one_errors(design, truths, executor)[0]}
     scale = design.success.criteria[0].scale
     effects = linked_effect(scale, [truth.first for truth in truths])
     groups = list(batches(design.arms, truths))
@@ -77,12 +77,16 @@ def _columns(design: Design, truths: list[Known], executor: Executor | None) -> 
 
 
 def _type_one_errors(design: Design, truths: list[Known], executor: Executor | None) -> Array:
-    """At each scenario's control value. NaN where the margin leaves the parameter's range."""
-    nulls = at_margin(design.arms, design.success, truths[0])
-    axis, values = design.arms[-1].axis, nulls[-1].first
-    possible = np.flatnonzero((axis.low <= values) & (values <= axis.high))
-    errors = np.full(len(values), np.nan)
-    errors[possible] = probabilities(design, [null.take(possible) for null in nulls], executor)[0]
+    """At each scenario's control value, with its error. NaN where the margin is out of range."""
+    arm, nulls = design.arms[-1], at_margin(design.arms, design.success, truths[0])
+    name = arm.model.parameter(design.success.criteria[0].parameter)
+    (low, high), values = arm.support(name), nulls[-1].values[name]
+    possible = np.flatnonzero((low <= values) & (values <= high))
+    rows = np.column_stack(list(nulls[0].values.values()))[possible]
+    _, distinct, places = np.unique(rows, return_index=True, return_inverse=True, axis=0)
+    found = probabilities(design, [null.take(possible[distinct]) for null in nulls], executor)
+    errors = np.full((2, len(values)), np.nan)
+    errors[:, possible] = found[:2, places.ravel()]
     return errors
 
 
@@ -97,6 +101,9 @@ def _exact(sides: Sequence[Side], scale: Scale | None, effects: Array) -> Column
 def _simulated(design: Design, truths: list[Known], executor: Executor | None) -> Columns:
     met, errors, covered, widths, *rest = simulation_of(design).each(truths, executor, full=True)
     columns = dict(zip(("power", "power_se"), share(met), strict=True))
+    columns["type_one_error"], columns["type_one_error_se"] = _type_one_errors(
+        design, truths, executor
+    )
     figures = {"bias": errors, "mse": errors**2, "coverage": covered, "width": widths}
     for name, values in figures.items():
         columns[name] = values.mean(axis=1)

@@ -73,6 +73,7 @@ class Uncertain:
 
     source: Any
     size: int
+    tail: float = TAIL
 
     @property
     def _theta(self) -> Distribution:
@@ -82,7 +83,7 @@ class Uncertain:
         return self.size
 
     def take(self, scenarios: Array) -> Uncertain:
-        return Uncertain(self.source, len(scenarios))
+        return Uncertain(self.source, len(scenarios), self.tail)
 
     def outcomes(self, arm: Arm) -> Distribution:
         if arm.planned is None:
@@ -92,7 +93,7 @@ class Uncertain:
         return Compound(arm.sampling, self._theta)
 
     def windows(self, arm: Arm, tail: float | None = None) -> Array:
-        tail = tail or TAIL
+        tail = tail or self.tail
         ends = _windows(arm, np.array([self._theta.ppf(tail), self._theta.isf(tail)]), tail)
         return np.tile([ends.min(), ends.max()], (self.size, 1))
 
@@ -137,14 +138,23 @@ def read_truths(
 def at_margin(arms: Sequence[Arm], success: Success, first: Known) -> list[Known]:
     """The truths at which the first criterion's claim just fails, given the first arm's.
 
-    Only the parameter of the claim changes. It may leave its range.
+    The parameter of the claim may leave its range.
     """
     claim = success.criteria[0]
     name = arms[-1].model.parameter(claim.parameter)
     if claim.scale is None:
-        return [Known(first.values | {name: np.full(len(first), claim.margin)})]
-    moved = claim.scale.threshold(first.values[name], claim.margin)
-    return [first, Known(first.values | {name: moved})]
+        return [Known(moved(arms[0], first.values, name, np.full(len(first), claim.margin)))]
+    edge = claim.scale.threshold(first.values[name], claim.margin)
+    return [first, Known(moved(arms[0], first.values, name, edge))]
+
+
+def moved(arm: Arm, truth: Mapping[str, Array], name: str, values: Array) -> dict[str, Array]:
+    """`truth` with other values of one parameter. Shares of one whole make room for it."""
+    others = {other: column for other, column in truth.items() if other != name}
+    if all(arm.support(each) == (0, 1) for each in truth):
+        total = np.maximum(sum(others.values()), 1e-300)
+        others = {other: (1 - values) * share / total for other, share in others.items()}
+    return {**truth, **others, name: values}
 
 
 def columns_of(arms: Sequence[Arm], truths: Sequence[Known]) -> dict[str, Array]:

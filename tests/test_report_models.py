@@ -67,7 +67,7 @@ def test_a_design_of_each_model_needs_no_scenarios_and_reproduces(name, arms):
     report = pp.report(design)
     assert report.missing == ()
     for item in "Type I error", "Coverage", "ESS maximum", "Assurance":
-        assert re.search(f'<th[^>]*>{item}|caption">{item}', report.html), item
+        assert re.search(f"<th[^>]*>{item}", report.html), item
     assert reproduced(report) == report.html
 
 
@@ -160,5 +160,5 @@ def test_a_regression_design_has_a_type_one_error_at_each_control_mean():
     design = pp.Design(treatment=prior, n_treatment=40, success=rule, simulations=10)
     report = pp.report(design, treatment={"treated": 1, "intercept": [4, 10, 16], "sd": 2})
     assert [item for item, _ in report.missing] == ["Prior probability of the claim", "Assurance"]
-    assert "treated=0, treatment intercept=16" in report.html
+    assert "treated=1, treatment intercept=16" in report.html
     assert "Type I error reaches 1 " in report.cautions[0]

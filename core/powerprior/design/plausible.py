@@ -13,6 +13,7 @@ from powerprior.arrays import Array, Values
 from powerprior.borrowing import at_one_discount
 from powerprior.design.arm import Arm
 from powerprior.design.design import Design
+from powerprior.design.truths import moved
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, UndefinedError
 
@@ -92,14 +93,14 @@ class Scenarios:
         values, *columns = np.broadcast_arrays(np.atleast_1d(values), *truth.values())
         truth = dict(zip(truth, columns, strict=True))
         if scale is None:
-            return {self.arm.name: self._moved(truth, values)}
+            return {self.arm.name: moved(self.arm, truth, self.name, values)}
         treated, possible = scale.threshold(values, effect), self.possible(values, effect)
         if not possible.any():
             raise UndefinedError(f"the effect {effect:g} puts the treatment arm out of range")
         truth = {name: column[possible] for name, column in truth.items()}
         return {
-            "control": self._moved(truth, values[possible]),
-            "treatment": self._moved(truth, treated[possible]),
+            "control": moved(self.arm, truth, self.name, values[possible]),
+            "treatment": moved(self.arm, truth, self.name, treated[possible]),
         }
 
     def possible(self, values: Array, effect: float | None) -> Array:
@@ -109,31 +110,13 @@ class Scenarios:
         low, high = self.arm.support(self.name)
         return np.asarray((low <= treated) & (treated <= high))
 
-    def at_margin(self, *, planned: bool) -> Truths:
-        """Where the claim just fails: in each of the plan's scenarios, or at plausible values."""
-        claim = self.design.success.criteria[0]
-        truth = self.given[0] if planned else self.typical()
-        values = truth[self.name] if planned else self.plausible()
-        truth = truth | {self.name: np.asarray(claim.margin) if claim.scale is None else values}
-        rows = np.unique(np.column_stack(np.broadcast_arrays(*truth.values())), axis=0)
-        truth = dict(zip(truth, rows.T, strict=True))
-        return self.at(truth[self.name], claim.margin, truth)
-
     def typical(self) -> Truth:
         """The first arm in the plan's first scenario, or at the medians of its history."""
         truth = {
             name: self.given[0][name][0] if self.given else self.history(1, name).ppf(0.5)
             for name in self.arm.model.parameters
         }
-        return self._moved(truth, truth[self.name])
-
-    def _moved(self, truth: Truth, values: Array) -> Truth:
-        others = {name: column for name, column in truth.items() if name != self.name}
-        # Parameters that are parts of one whole must make room for each other.
-        if all(self.arm.support(name) == (0, 1) for name in truth):
-            total = np.maximum(sum(others.values()), 1e-300)
-            others = {name: (1 - values) * part / total for name, part in others.items()}
-        return truth | others | {self.name: values}
+        return moved(self.arm, truth, self.name, truth[self.name])
 
     @property
     def spread(self) -> Distribution:

@@ -15,7 +15,6 @@ from powerprior import fields, plots
 from powerprior.design import Design, planned
 from powerprior.design.design import ARMS
 from powerprior.design.plausible import DRAWS, Scenarios, Truths, at_each_level
-from powerprior.design.simulation import share
 from powerprior.discounts.problem import describe
 from powerprior.errors import ImproperError, PowerPriorError, UndefinedError, UnsupportedError
 from powerprior.reports import operating
@@ -54,8 +53,6 @@ class DesignFindings:
     #: The table that holds any interim data.
     trial: Trial | None = None
     _tables: list[ResultTable] = attrs.field(factory=list, init=False)
-    #: Every type I error so far, with the borrowing as planned.
-    _type_one: list[operating.Estimate] = attrs.field(factory=list, init=False)
 
     def __attrs_post_init__(self) -> None:
         # Keys and true values that are not valid are refused before any work.
@@ -64,7 +61,7 @@ class DesignFindings:
         given = []
         if any(self.keys.get(key) is not None for key in (*ARMS, "effect")):
             self.truths = planned.scenarios(self.design, self.asked)
-            given = [known.values for known in self.design._scenarios(**self.truths)]
+            given = [known.values for known in self.design.scenarios(**self.truths)]
         self.scenarios = Scenarios(self.design, given)
         self.priors = {arm.name: arm.prior for arm in self.design.arms}
 
@@ -121,11 +118,9 @@ class DesignFindings:
     def _headline(self) -> Iterator[Block]:
         design = self.design
         yield Text(f"The trial succeeds if its posterior gives {design.success}.", "verdict")
-        figures = {
-            "probability of success": [p for t in self._tables for p in _planned(t, "power")],
-            "type I error": [chance for chance, _ in self._type_one],
-        }
-        ranges = [f"the {label} is {_span(values)}" for label, values in figures.items() if values]
+        labels = {"power": "probability of success", "type_one_error": "type I error"}
+        found = {label: [p for p, _ in self._planned(name)] for name, label in labels.items()}
+        ranges = [f"the {label} is {_span(values)}" for label, values in found.items() if values]
         if ranges:
             yield Text(f"As planned, in the scenarios tabulated below, {' and '.join(ranges)}.")
         sizes = {f"Size, {arm.name} arm": str(arm).partition(";")[0] for arm in design.arms}
@@ -148,17 +143,19 @@ class DesignFindings:
             yield from attempt("The plan's scenarios", self._table, self.design, self.truths)
         if not self.scenarios.is_range:
             yield from attempt("Operating characteristics over plausible values", self._plausible)
-        if self.design.method == "simulation":
-            yield from attempt("Type I error", self._simulated_type_one)
-        else:
+        if self.design.method != "simulation":
             yield from attempt("The drift plot", self._drift)
-        yield from operating.inflation(self.design, self._type_one)
+        yield from operating.inflation(self.design, self._planned("type_one_error"))
+
+    def _planned(self, column: str) -> list[tuple[float, float]]:
+        """A figure and any standard error in every scenario so far, with borrowing as planned."""
+        rows = [row for table in self._tables for row in table if row["borrowing"] == "planned"]
+        pairs = [(row[column], row.get(f"{column}_se")) for row in rows]
+        return [(float(value), float(error or 0)) for value, error in pairs if value is not None]
 
     def _table(self, design: Design, truths: Truths) -> Iterator[Block]:
-        table = self._affordable(design).characteristics(**truths)
-        self._tables.append(table)
-        self._type_one += [(chance, 0.0) for chance in _planned(table, "type_one_error")]
-        yield from operating.characteristics(table)
+        self._tables.append(self._affordable(design).characteristics(**truths))
+        yield from operating.characteristics(self._tables[-1])
 
     def _plausible(self) -> Iterator[Block]:
         scenarios = self.scenarios
@@ -169,22 +166,6 @@ class DesignFindings:
             "cover all that is plausible."
         )
         yield from self._table(self._own, scenarios.at(values, effect))
-
-    def _simulated_type_one(self) -> Iterator[Block]:
-        scenarios = self.scenarios
-        if scenarios.given:
-            yield from self._simulated(self.design, scenarios.at_margin(planned=True))
-        # One arm has the same margin at every plausible value.
-        if not scenarios.given or (not scenarios.is_range and len(self.priors) == 2):
-            yield from self._simulated(self._own, scenarios.at_margin(planned=False))
-
-    def _simulated(self, design: Design, truths: Truths) -> Iterator[Block]:
-        trials, found = np.arange(design.simulations), {}
-        for kind, each in at_each_level(self._affordable(design)).items():
-            hits = np.round(each.power(**truths) * len(trials))
-            found[kind] = share(trials < hits[:, None]).T.tolist()
-        self._type_one += found["planned"]
-        yield from operating.simulated_type_one(truths, found, len(trials))
 
     def _drift(self) -> Iterator[Block]:
         scenarios = self.scenarios
@@ -278,12 +259,6 @@ def _assurances(levels: Mapping[str, Design], truths: Truths) -> Iterator[Block]
         [kind, each.method, number(each.value), f"{each.error:.1g}"] for kind, each in found.items()
     ]
     yield Grid(["Borrowing", "Method", "Assurance", "Error"], rows, 2)
-
-
-def _planned(table: ResultTable, column: str) -> list[float]:
-    """A figure's values with the borrowing as planned."""
-    cells = [row.get(column) for row in table if row["borrowing"] == "planned"]
-    return [float(cell) for cell in cells if cell is not None]
 
 
 def _span(values: list[float]) -> str:

@@ -7,13 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from powerprior.design import Design
-from powerprior.design.plausible import Truths
 from powerprior.reports.blocks import Block, Grid, Missing, Text, heading
 from powerprior.result_table import Cell, ResultTable
 from powerprior.text import number
-
-#: A probability and its standard error, which is 0 unless it was simulated.
-Estimate = tuple[float, float]
 
 _GROUPS = {
     "Power and type I error": ("power", "type_one_error"),
@@ -36,7 +32,6 @@ def characteristics(table: ResultTable) -> Iterator[Block]:
             [*label, str(row["borrowing"]), *(_figure(row, name) for name in names)]
             for label, row in zip(labels, table, strict=True)
         ]
-        caption = "Power" if names == ["power"] else caption
         if names:
             every = [*headings, "Borrowing", *map(heading, names)]
             yield Grid(every, rows, len(headings) + 1, caption)
@@ -66,29 +61,11 @@ def legend(design: Design) -> Text:
     text += " The margins of the rule's other criteria are not examined." * bool(others)
     if any(arm.prior.historical for arm in design.arms):
         text += " Borrowing “none” and “full” fix every discount at 0 and at 1."
-    return Text(text)
+    return Text(text + " Standard errors are in brackets." * (design.method == "simulation"))
 
 
-def simulated_type_one(
-    truths: Truths, found: Mapping[str, Sequence[Estimate]], trials: int
-) -> Iterator[Block]:
-    """Type I error by level of borrowing, which a simulated table lacks."""
-    columns = _flat(truths)
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    headings, labels, key = _labels(list(columns), rows)
-    yield from key
-    cells = [
-        [*label, *(f"{number(chance)} ({error:.2g})" for chance, error in estimates)]
-        for label, *estimates in zip(labels, *found.values(), strict=True)
-    ]
-    caption = f"Type I error, from {trials} trials at the margin (standard error)"
-    yield Grid(
-        [*headings, *(f"Borrowing: {kind}" for kind in found)], cells, len(headings), caption
-    )
-
-
-def inflation(design: Design, errors: Sequence[Estimate]) -> Iterator[Block]:
-    """A caution, if a type I error is above the rule's nominal level by more than chance."""
+def inflation(design: Design, errors: Sequence[tuple[float, float]]) -> Iterator[Block]:
+    """A caution, if a type I error is more than two standard errors above the nominal level."""
     nominal = 1 - design.success.criteria[0].probability
     if above := [chance for chance, error in errors if chance - 2 * error > nominal * (1 + 1e-4)]:
         yield Text(
@@ -96,15 +73,6 @@ def inflation(design: Design, errors: Sequence[Estimate]) -> Iterator[Block]:
             f"{nominal:.10g}, one minus the rule's threshold.",
             "caution",
         )
-
-
-def _flat(truths: Truths) -> dict[str, list[float]]:
-    named = {
-        f"{arm}_{name}" if len(truth) > 1 else arm: values
-        for arm, truth in truths.items()
-        for name, values in truth.items()
-    }
-    return dict(zip(named, np.array(np.broadcast_arrays(*named.values())).tolist(), strict=True))
 
 
 def _labels(

@@ -7,6 +7,7 @@ import pickle
 import re
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -81,6 +82,7 @@ MESSY = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator below the header": HEADER + CLEAN[len(HEADER) :].replace("\n", ",\n"),
     "row names": "," + CLEAN.rstrip().replace("\n", "\n7,"),
+    "row names without a heading": CLEAN.rstrip().replace("\n", '\n"7",'),
     "notes": extended("notes", ' "a, ""b""\nc"'),
     "inch mark": extended("notes", '5" tube'),
     "repeated notes": extended("notes,notes", "a,b"),
@@ -105,6 +107,10 @@ FAULTY = [
     ("source;events;exposure\ncurrent;3;1,236", "row 2, column 'exposure': '1,236' could be"),
     (EUROPEAN.replace("240", "24.5"), "row 5.*'24.5' is not a number in a table with a decimal c"),
     (CLEAN.replace("1236", "1,236"), r"row 2 has 6 cell\(s\), and the header has 5"),
+    (extended("notes", "").replace("1236", "1,236"), r"row 2 has 7 cell\(s\)"),
+    (CLEAN.replace("\n", ",\n").replace("1236", "1,236"), r"row 2 has 7 cell\(s\), and"),
+    (CLEAN.replace("Müller", "Müller, 2019"), r"row 2 has 6 cell\(s\)"),
+    ("source,outcome,exposure,COUNT\ncurrent,1,1,8\ncurrent,0,1,12", "'count' seems to count"),
     (CLEAN.replace("12,98", "98"), r"row 3 has 4 cell\(s\)"),
     ("Title\n\n" + CLEAN.replace(",30,", ",,"), "row 6, column 'events': the value is missing"),
     *(
@@ -129,7 +135,7 @@ FAULTY = [
     (extended("notes", '"'), "row 2 has a quotation mark that takes in other rows"),
     (CLEAN.replace(",arm,", ",Group,"), "column 'Group' looks like 'arm'"),
     ("source,TRT01P,outcome\ncurrent,A,1\ncurrent,B,0", "column 'TRT01P' looks like 'arm'"),
-    ("source,STUDYID,outcome\nhistorical,A,1\nhistorical,B,0", "'STUDYID' looks like 'study'"),
+    ("source,STUDYID,outcome,exposure\nhistorical,A,1,2\nhistorical,B,0,2", "'STUDYID' looks like"),
     ("source,person_years,outcome\ncurrent,2,1\ncurrent,3,0", "'outcome' and 'exposure'"),
     (
         CLEAN.replace("events", "Event"),
@@ -140,6 +146,7 @@ FAULTY = [
     ("", "it is empty"),
     (" \n,,\n", "it is empty"),
     (b"\xd0\xcf\x11\xe0" + bytes(99), "xls workbook"),
+    (b"%PDF-1.7\n" + bytes(range(99)), "neither text nor an xlsx workbook"),
     (b"PK\x03\x04 and no more", "not an xlsx workbook"),
 ]
 
@@ -195,6 +202,7 @@ def test_users_names_and_labels(read):
         ({"columns": {"evnts": "n"}}, "unknown column 'evnts'. Did you mean 'events'"),
         ({"labels": {"arms": {"a": "control"}}}, "unknown column 'arms'"),
         ({"labels": {"Placebo": "control"}}, "labels must be a mapping such as"),
+        ({"columns": {"arm": "armm"}}, "given as 'armm'; did you mean 'arm'"),
         ({"decimal": ";"}, "decimal must be"),
         ({"encoding": "klingon"}, "unknown encoding"),
         ({"encoding": "ascii"}, "nor text in ascii"),
@@ -223,8 +231,52 @@ def test_other_code_page_keeps_its_numbers(read, name, encoding):
 
 
 def test_flags_as_words(read):
-    trial = read("source,outcome\ncurrent,Yes\ncurrent,no\ncurrent,TRUE\ncurrent,1\n")
+    trial = read("source,outcome\ncurrent,Yes\ncurrent,N\ncurrent,TRUE\ncurrent,1\n")
     assert rows_of(trial, "beta-binomial") == [(None, "current", "control", 3, 4)]
+
+
+def test_patients_as_summaries_of_one(read):
+    trial = read("study,source,events,n\n" + "A,historical,1,1\nA,historical,0,1\n" * 2000)
+    assert rows_of(trial, "beta-binomial") == [("A", "historical", "control", 2000, 4000)]
+
+
+def test_misspelt_study_column_does_not_pool_the_patients(read):
+    trial = read(PATIENTS.replace("study", "Protocol"), columns={"Protocol": "stduy"})
+    with pytest.raises(InputError, match="did you mean 'study'"):
+        rows_of(trial, "beta-binomial")
+
+
+def test_both_arms_have_every_category(read):
+    rows = [f"current,treatment,{c}\n" for c in "bbaa"] + [f"current,control,{c}\n" for c in "bcab"]
+    trial = read("source,arm,outcome\n" + "".join(rows))
+    shares = trial.fit("multinomial", "treatment").parameters
+    assert [shares[name].mean() for name in "abc"] == pytest.approx([3 / 7, 3 / 7, 1 / 7])
+    rule = pp.Success(above=0, probability=0.9, scale="difference")
+    table = pp.sensitivity(trial, models={"m": "multinomial"}, discounts=[0], success=rule)
+    assert table[0]["estimate"] == pytest.approx(3 / 7 - 2 / 7)
+
+
+@pytest.mark.parametrize("cell", ["NA", ".", "#N/A", "NaN"])
+def test_missing_value_is_not_a_category(read, cell):
+    content = f"source,outcome\ncurrent,None\ncurrent,{cell}\n"
+    with pytest.raises(InputError, match="row 3, column 'outcome': the value is missing"):
+        read(content).fit("multinomial")
+    named = read(content, labels={"outcome": {cell: "unknown"}})
+    assert list(named.fit("multinomial").parameters) == ["None", "unknown"]
+
+
+@pytest.mark.parametrize("cell", ["0,125", "12,34.5", "1,2345", "x"])
+def test_many_numbers_with_thousands_separators(read, cell):
+    values = np.random.default_rng(2).uniform(-1e4, 1e7, 9000).round(2)
+    content = "source,outcome\n" + "".join(f'current,"{value:,}"\n' for value in values)
+    assert rows_of(read(content), "normal-unknown-variance")[0][3] == pytest.approx(values.mean())
+    with pytest.raises(InputError, match=f"row 9002, column 'outcome': '{cell}' is not a number"):
+        rows_of(read(f'{content}current,"{cell}"'), "normal-unknown-variance")
+
+
+def test_accent_far_down_a_file(read):
+    content = "study,source,outcome\n" + "A,historical,1\n" * 30_000 + "Étude,current,0\n"
+    assert rows_of(read(content.encode("cp1252")), "beta-binomial")[1][0] == "Étude"
 
 
 @pytest.mark.parametrize("prefix", ["count_", "COUNT_"])
@@ -364,6 +416,14 @@ class TestFrames:
         frame = library.DataFrame({"events": [1, 2], "n": [5, 5]} | columns)
         with pytest.raises(InputError, match=message):
             pp.PowerPrior("beta-binomial", historical=frame)
+
+
+def test_decimals_and_missing_dates_in_a_frame():
+    frame = pd.DataFrame({"source": "current", "estimate": ["0,5"], "se": [Decimal("1.236")]})
+    assert rows_of(pp.Trial(frame, decimal=","), "normal")[0][3:] == (0.5, 1.236)
+    frame = pd.DataFrame({"study": pd.to_datetime(["2020-01-01", None]), "outcome": [1, 0]})
+    with pytest.raises(InputError, match="row 2, column 'study': the value is missing"):
+        pp.PowerPrior("beta-binomial", historical=frame)
 
 
 def test_pandas_index_extension_types_and_later_edits():

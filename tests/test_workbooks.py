@@ -100,6 +100,15 @@ def test_merged_label_holds_for_each_row(book, history):
     assert history() == []
 
 
+def test_merged_number_is_a_label_but_not_data(book, history):
+    book["Data"]["D4"] = 1
+    book["Data"].merge_cells("D4:D5")
+    assert history(labels={"arm": {1: "treatment"}}) == []
+    book["Data"].merge_cells("F4:F5")
+    with pytest.raises(InputError, match="row 5, column 'n': it holds a number that is merged"):
+        history(labels={"arm": {1: "treatment"}})
+
+
 def test_damaged_workbook(history):
     with pytest.raises(InputError, match="not an xlsx workbook that can be read"):
         history(lambda xml: xml[:-40])

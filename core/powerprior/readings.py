@@ -213,16 +213,16 @@ def _close(first: Sequence[float | None], second: Sequence[float | None]) -> boo
 
 
 def _direct(trial: Trial, model: Model) -> Reading:
-    arms = {}
+    arms, shaped = {}, trial.shaped(model)
     for arm in ("control", "treatment"):
         historical, current = (trial.studies(model, s, arm) for s in ("historical", "current"))
         if historical and not current:
             trial.fit(model, arm)  # refuses, in the words that every command uses
         if current:
-            arms[arm] = Problem(model.for_studies(historical + current), historical, current)
+            arms[arm] = Problem(shaped.for_studies(historical + current), historical, current)
     if not arms:
         raise InputError("the table has no current study")
-    return Reading(model, arms)
+    return Reading(shaped, arms)
 
 
 def _converted(trial: Trial, model: Model, direct: list[Reading]) -> Reading:

@@ -17,7 +17,7 @@ from powerprior.errors import InputError, unknown
 from powerprior.inputs import read_studies
 from powerprior.likelihood import Model, Study
 from powerprior.power_prior import Fit, PowerPrior
-from powerprior.tables.cells import MOST_BYTES, Sheet
+from powerprior.tables.cells import MOST_BYTES, Grid
 from powerprior.tables.delimited import read_delimited
 from powerprior.tables.frames import Frame
 from powerprior.tables.groups import Group, group_rows
@@ -69,7 +69,7 @@ class Trial(Printable):
             raise InputError(f"decimal must be '.' or ',', got {decimal!r}")
         vocabulary = Vocabulary(columns or {}, labels or {})
         file = Path(table) if isinstance(table, str | os.PathLike) else None
-        cells: Sheet
+        cells: Grid | Frame
         if file is None:
             content, sheet, cells = None, None, Frame(table)
         else:
@@ -111,9 +111,18 @@ class Trial(Printable):
             chosen = [each.study for each in self._read(model) if each[:2] == (source, arm)]
             return read_studies(model, chosen, source)
 
+    def shaped(self, model: str | Model) -> Model:
+        """The model in the shape of the whole table, so that both arms have its parameters."""
+        model = registry.model(model)
+        with _naming(self.file, self.sheet):
+            # In the order in which the control's fit meets them, whatever that of the rows.
+            records = sorted(self._read(model), key=lambda r: (r.arm, SOURCES.index(r.source)))
+            return model.for_studies([record.study for record in records])
+
     def prior(self, model: str | Model, arm: str = "control", **options: Any) -> PowerPrior:
         """One arm's power prior. The options are those of `PowerPrior`."""
-        return PowerPrior(model, historical=self.studies(model, "historical", arm), **options)
+        history = self.studies(model, "historical", arm)
+        return PowerPrior(self.shaped(model), historical=history, **options)
 
     def fit(self, model: str | Model, arm: str = "control", **options: Any) -> Fit:
         """One arm's fit. The options are those of `PowerPrior`."""
@@ -155,7 +164,7 @@ def _read_bytes(file: Path) -> bytes:
 
 def _read_cells(
     raw: bytes, sheet: str | None, encoding: str | None, vocabulary: Vocabulary
-) -> tuple[str | None, Sheet]:
+) -> tuple[str | None, Grid]:
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("it is an xls workbook or has a password; save it as plain xlsx or CSV")
     if raw.startswith(b"PK\x03\x04"):

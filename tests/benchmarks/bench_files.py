@@ -36,6 +36,9 @@ def cases():
     yield "two decimals, extra columns", "normal-unknown-variance", measured, {}, ""
     yield "17 digits", "normal-unknown-variance", precise, {}, ""
     yield "title, semicolons, Windows", "normal-unknown-variance", measured, windows, "Trial\n\n"
+    grouped = {"float_format": "{:,.2f}".format}
+    large = precise.assign(outcome=precise.outcome * 100)
+    yield "thousands separators", "normal-unknown-variance", large, grouped, ""
     yield "tabs, UTF-16", "beta-binomial", binary, {"sep": "\t", "encoding": "utf-16"}, ""
 
 
@@ -53,6 +56,8 @@ def main():
                 file.write(title)
                 rows.to_csv(file, index=False, lineterminator="\n", **options | {"encoding": None})
             reading = options | {"skiprows": title.count("\n"), "quoting": 0}
+            if reading.pop("float_format", None):
+                reading["thousands"] = ","
             ours = process_seconds("-m", "powerprior", "fit", path, "--model", model)
             theirs = process_seconds(
                 "-c", f"import pandas as p; p.read_csv(r'{path}', **{reading})"

@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 #: A column: UTF-8 bytes as they stand in a text file, numbers, or Python objects.
 Cells = NDArray[Any]
 Indices = NDArray[np.intp]
+#: The values that occur in a column, and each cell's place among them.
+Distinct = tuple[list[Any], Indices]
 
 #: The largest file, and the largest content of a workbook, that is read.
 MOST_BYTES = 500_000_000
@@ -33,12 +35,17 @@ class Sheet(abc.ABC):
     usual_mark: str | None = "."
     #: The number of cells in each row.
     lengths: Indices
-    #: The rows that quotation marks carry over more than one line of a text file.
-    multiline: Sequence[int] = ()
 
     @abc.abstractmethod
     def column(self, index: int, rows: Indices) -> Cells:
         """One column's cells in these rows."""
+
+
+class Grid(Sheet):
+    """A file's cells, among which the header has yet to be found."""
+
+    #: The rows that quotation marks carry over more than one line of a text file.
+    multiline: Sequence[int] = ()
 
     @abc.abstractmethod
     def row(self, index: int) -> list[Any]:
@@ -53,6 +60,8 @@ class Unusable:
     """A cell that is not empty, and has no value."""
 
     cause: str
+    #: What it stands for in a column of labels, if anything.
+    label: Any = None
 
     def __str__(self) -> str:
         return self.cause
@@ -61,11 +70,11 @@ class Unusable:
 def value_of(cell: Any) -> Any:
     """A cell without its quotes and outer spaces, or None if it is empty."""
     if isinstance(cell, bytes):
-        cell = cell.decode(errors="replace").strip()
+        cell = cell.decode(errors="backslashreplace").strip()
         if len(cell) > 1 and cell[0] == cell[-1] == '"':
             cell = cell[1:-1].replace('""', '"')
     if isinstance(cell, str):
-        return cell.strip().strip("\0\ufeff\u200b") or None
+        return cell.strip().strip("\0\x1a\ufeff\u200b") or None
     if isinstance(cell, np.generic):
         cell = cell.item()
     # NaN and NaT differ from themselves, and a comparison with pandas' NA gives NA.
@@ -86,8 +95,7 @@ def key_of(value: Any) -> str:
     return unicodedata.normalize("NFKC", text_of(value)).casefold()
 
 
-def distinct(cells: Cells) -> tuple[list[Any], Indices]:
-    """The values that occur, and each cell's place among them."""
+def distinct(cells: Cells) -> Distinct:
     if cells.dtype.kind == "O":
         return _distinct_objects(cells.tolist())
     # A sample nearly always has every label, and looking up is much faster than sorting.
@@ -99,7 +107,7 @@ def distinct(cells: Cells) -> tuple[list[Any], Indices]:
     return [value_of(cell) for cell in known.tolist() + more.tolist()], codes
 
 
-def _distinct_objects(cells: list[Any]) -> tuple[list[Any], Indices]:
+def _distinct_objects(cells: list[Any]) -> Distinct:
     # Objects other than text go by their printed form: True equals 1, and a list has no hash.
     is_text = set(map(type, cells)) == {str}
     keys = cells if is_text else [cell if type(cell) is str else (repr(cell),) for cell in cells]
@@ -115,8 +123,6 @@ def first_rows(codes: Indices, count: int) -> Indices:
     return firsts
 
 
-def are_empty(cells: Cells) -> NDArray[np.bool_]:
-    if cells.dtype.kind in "fiub":
-        return np.isnan(cells)
-    values, codes = distinct(cells)
+def are_empty(cells: Distinct) -> NDArray[np.bool_]:
+    values, codes = cells
     return np.array([value is None for value in values], bool)[codes]

@@ -1,12 +1,12 @@
 """CSV and TSV files.
 
-The cells are found with NumPy and stay in the file's bytes: the csv module makes an object of
-each, which alone takes longer than all else for a million patients.
+The cells are found with NumPy and stay in the file's bytes. The csv module makes an object of
+each, and `numpy.loadtxt` copies them all and takes no rows of unequal length; with either, a
+million patients take more than twice as long as in pandas. Tests hold the cells to csv's.
 """
 
 from __future__ import annotations
 
-import codecs
 import csv
 import itertools
 from collections.abc import Callable
@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from powerprior.errors import InputError
-from powerprior.tables.cells import HEAD_ROWS, MOST_BYTES, Cells, Indices, Sheet, value_of
+from powerprior.tables.cells import HEAD_ROWS, MOST_BYTES, Cells, Grid, Indices, value_of
 
-# In order of preference. A few accented letters cannot tell one code page from another, so only
-# the usual one is here. The last has no byte-order mark, and comes first if a zero byte shows it.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1", "utf_16_le"]
+# A few accented letters cannot tell one code page from another, so only the usual one is here.
+_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
+_EXAMINED = 5_000_000
 _DELIMITERS = ",;\t|"
 _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 # Work that stays within the processor's cache goes about twice as fast.
@@ -28,7 +28,7 @@ _BLOCK_BYTES, _BLOCK_ROWS = 2**17, 2**13
 
 def read_delimited(
     raw: bytes, encoding: str | None, header_score: Callable[[list[Any]], tuple[int, ...]]
-) -> Sheet:
+) -> Grid:
     """The cells of a text file, split at the delimiter that gives the best header."""
     data = _as_utf8(raw, encoding)
     head = data[: csv.field_size_limit()].splitlines()[:HEAD_ROWS]
@@ -41,22 +41,25 @@ def read_delimited(
 
 
 def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
-    import charset_normalizer
+    import chardet
 
+    found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=_EXAMINED)
+    name = encoding or found["encoding"]
+    if name is None:
+        raise InputError("it is neither text nor an xlsx workbook; if it is text, give --encoding")
+    if not encoding and name in ("ascii", "utf-8"):
+        return raw
     try:
-        allowed = [codecs.lookup(encoding).name.removesuffix("-sig")] if encoding else _ENCODINGS
+        # An escape keeps apart the names that differ in a byte of another code page.
+        text = raw.decode(str(name), "strict" if encoding else "backslashreplace")
     except LookupError:
         raise InputError(f"unknown encoding {encoding!r}; an example is cp1251") from None
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=allowed, threshold=np.inf)
-    if not matches:
-        raise InputError(f"it is neither a workbook nor text in {encoding}")
-    # The library ranks by how much the text looks like prose, which a table does not.
-    order = _ENCODINGS[::-1] if 0 in raw[:2] else _ENCODINGS
-    match = next((m for name in order for m in matches if m.encoding == name), matches[0])
-    return raw.removeprefix(codecs.BOM_UTF8) if match.encoding == "utf_8" else str(match).encode()
+    except UnicodeError:
+        raise InputError(f"it is neither a workbook nor text in {encoding}") from None
+    return text.removeprefix("\ufeff").encode(errors="replace")
 
 
-class Delimited(Sheet):
+class Delimited(Grid):
     """UTF-8 text, cut into cells. Each lies between two edges: delimiters or line ends."""
 
     def __init__(self, data: bytes, delimiter: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from powerprior.errors import InputError
-from powerprior.tables.cells import Cells, Indices, Sheet, value_of
+from powerprior.tables.cells import Cells, Indices, Sheet
 
 
 class Frame(Sheet):
@@ -25,12 +25,8 @@ class Frame(Sheet):
         self.names = list(self._frame.columns)
         self.lengths = np.full(len(frame), len(self.names))
 
-    def row(self, index: int) -> list[Any]:
-        rows = np.array([index])
-        return [value_of(self.column(place, rows)[0]) for place in range(len(self.names))]
-
     def column(self, index: int, rows: Indices) -> Cells:
         cells = getattr(self._frame, "iloc", self._frame)[:, index].to_numpy()[rows]
         if cells.ndim == 1 and cells.dtype.kind in "fiubO":
             return np.asarray(cells)
-        return np.array([str(cell) for cell in cells], object)
+        return np.array([None if str(cell) == "NaT" else str(cell) for cell in cells], object)

@@ -17,7 +17,10 @@ from powerprior.tables.vocabulary import ARMS, SOURCES
 #: The history and the current data, of two arms.
 MOST_GROUPS = 4 * MOST_STUDIES
 
-_ARM_HEADINGS = r"arm(s|cd)|(study|treatment)?[ _.]?(arm|group)|treatment|trt(\d*[pa])?"
+_ARM_HEADINGS = (
+    r"(act)?arm(s|cd)?|(study|treatment)?[ _.]?(arm|group)|treatment|trt(\d*[pa]n?)?"
+    r"|drug|therapy|intervention|allocation"
+)
 
 
 @attrs.frozen(eq=False)

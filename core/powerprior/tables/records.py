@@ -20,6 +20,10 @@ from powerprior.tables.vocabulary import ARMS, KEYS
 
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|overall|pooled|combined|all)\b")
 
+# How R, SAS, pandas, databases and Excel write a missing value.
+_MISSING = re.compile(r"|NA|N/A|n/a|<NA>|NaN|nan|NULL|\.|#[A-Z/0]+[!?]?")
+_FREQUENCIES = "n", "count", "freq", "frequency"
+
 
 class Record(NamedTuple):
     source: str
@@ -56,14 +60,19 @@ def read_records(model: Model, table: Table, groups: Sequence[Group]) -> list[Re
         table.check_not_misnamed("study", r"(study|trial)[ _.]?(id|name|no|number)?")
         for name in layout.optional:
             table.check_not_misnamed(name, rf"{re.escape(key_of(name))}(s|[\W_].*)")
+        _check_one_patient_a_row(table, names)
     columns = table.numbers([name for name in names if name not in layout.text])
     for name in filter(layout.text.__contains__, names):
         labels, codes = table.labels(name, _filled)
         columns[name] = np.array(labels, object)[codes]
     split = _patients if layout.observations else _summaries
+    if not layout.observations and _are_single_patients(model, columns, groups):
+        # One patient's summary is that patient's observation.
+        columns = {model.observation_fields[0]: columns[model.outcome_fields[0]]}
+        split = _patients
     records = []
     for group, places in split(model, table, groups):
-        pick = _sequence if layout.observations else _value
+        pick = _sequence if split is _patients else _value
         data = {name: pick(cells, places) for name, cells in columns.items()}
         data["study"] = group.study or None
         try:
@@ -97,9 +106,31 @@ def _header(table: Table) -> list[str]:
 
 
 def _filled(text: str) -> str:
-    if not text:
-        raise InputError("the value is missing")
+    if _MISSING.fullmatch(text):
+        hint = f"; if {text!r} is a real label, give it another name with --label"
+        raise InputError("the value is missing" + hint * bool(text))
     return text
+
+
+def _check_one_patient_a_row(table: Table, names: list[str]) -> None:
+    for name in filter(table.has, set(_FREQUENCIES) - set(map(key_of, names))):
+        if table.sample(name) - {"1", ""}:
+            raise InputError(
+                f"with the column {names[0]!r} each row is one patient, but the column {name!r} "
+                f"seems to count several; give summaries, or use --column {name}=unused "
+                "(columns= in Python)"
+            )
+
+
+def _are_single_patients(model: Model, columns: dict[str, Cells], groups: Sequence[Group]) -> bool:
+    """Whether studies are spread over rows of summaries that each have a size of 1."""
+    return (
+        len(model.observation_fields) == 1
+        and model.size_unit == "patients"
+        and any(len(group.places) > 1 for group in groups)
+        and columns.keys() == {model.size_field, *model.outcome_fields[:1]}
+        and bool((columns[str(model.size_field)] == 1).all())
+    )
 
 
 def _sequence(cells: Cells, places: Indices) -> Cells:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 from powerprior.errors import InputError, unknown
 from powerprior.tables.cells import (
     Cells,
+    Distinct,
+    Grid,
     Indices,
-    Sheet,
     Unusable,
     are_empty,
     distinct,
@@ -28,9 +30,11 @@ from powerprior.tables.vocabulary import KEYS, Vocabulary
 class Table:
     """The rows below a header that are not empty. A row's place counts only those."""
 
-    def __init__(self, sheet: Sheet, vocabulary: Vocabulary, decimal: str | None = None) -> None:
+    def __init__(
+        self, sheet: Grid | Frame, vocabulary: Vocabulary, decimal: str | None = None
+    ) -> None:
         self._sheet, self._vocabulary, self._decimal = sheet, vocabulary, decimal
-        header, start = (sheet.names, 0) if isinstance(sheet, Frame) else self._find_header()
+        header, start = (sheet.names, 0) if isinstance(sheet, Frame) else _header(sheet, vocabulary)
         self._header = [text_of(name) for name in header]
         #: Our name for each column, spelled as in the file where the user gave none.
         self.names = vocabulary.renamed(header)
@@ -40,9 +44,8 @@ class Table:
             if key_of(name) not in known:
                 raise unknown("column", name, filter(None, self._header))
         self._rows = np.arange(start, len(sheet.lengths))
-        self._distinct: dict[int, tuple[list[Any], Indices]] = {}
+        self._sources: Distinct | None = None
         self._skip_empty_rows()
-        self._check_quotations()
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -55,11 +58,17 @@ class Table:
         column = "" if name is None else f", column {self._header[self._index(name)]!r}"
         return f"row {self._rows[place] + 1}{column}"
 
-    def labels(
-        self, name: str, read: Callable[[str], str] = str
-    ) -> tuple[tuple[str, ...], Indices]:
+    def labels(self, name: str, read: Callable[[str], str]) -> tuple[tuple[str, ...], Indices]:
         """A column's labels after `read`, each as first spelled, and each row's place in them."""
-        values, codes = self._read(name, lambda value: read(text_of(value)))
+        known = self._sources if name == "source" else None
+        found, codes = known or distinct(self._sheet.column(self._index(name), self._rows))
+        cells = (
+            [v.label if isinstance(v, Unusable) and v.label is not None else v for v in found],
+            codes,
+        )
+        values, codes = self._read(
+            name, lambda value: read(text_of(value)), cells, range(len(self))
+        )
         spelled: dict[str, tuple[int, str]] = {}
         places = np.zeros(max(values) + 1, np.intp)
         for code, label in values.items():
@@ -73,30 +82,44 @@ class Table:
             notation = Notation(self._decimal, groups=True)
         else:
             notation = Notation.of(list(columns.values()), self._sheet.usual_mark)
-        for name, cells in columns.items():
-            # Very short cells have few distinct values, and reading those alone is faster.
-            by_value = self._meanings(name) or cells.itemsize <= 2
-            numbers = None if by_value else notation.read_plain(cells)
-            if numbers is None:
-                values, codes = self._read(name, notation.read, cells)
-                kinds = set(map(type, values.values()))
-                dtype = bool if kinds == {bool} else object if bool in kinds else float
-                numbers = np.array(list(values.values()), dtype)[np.argsort(list(values))][codes]
-            columns[name] = numbers
-        return columns
+        return {name: self._numbers(name, cells, notation) for name, cells in columns.items()}
 
-    def _sample(self, index: int) -> list[Any]:
-        """The values in a few hundred evenly spaced rows of a column."""
-        return distinct(self._sheet.column(index, self._rows[:: len(self) // 300 + 1]))[0]
+    def _numbers(self, name: str, cells: Cells, notation: Notation) -> Cells:
+        # Very short cells have few distinct values, and reading those alone is faster.
+        by_value = self._meanings(name) or cells.itemsize <= 2
+        numbers = np.full(len(cells), np.nan) if by_value else notation.read_plain(cells)
+        rest = np.flatnonzero(np.isnan(numbers))
+        if len(rest):
+            values, codes = self._read(name, notation.read, distinct(cells[rest]), rest)
+            kinds = set(map(type, values.values()))
+            if bool in kinds:
+                numbers = numbers.astype(
+                    bool if kinds == {bool} and len(rest) == len(self) else object
+                )
+            in_order = [values[code] for code in sorted(values)]
+            numbers[rest] = np.array(in_order, numbers.dtype)[codes]
+        return numbers
+
+    def sample(self, name: str) -> set[str]:
+        """The values, as keys, in a few hundred evenly spaced rows of a column."""
+        return self._sample(self._index(name))
+
+    def _sample(self, index: int) -> set[str]:
+        cells = self._sheet.column(index, self._rows[:: len(self) // 300 + 1])
+        return set(map(key_of, distinct(cells)[0]))
 
     def check_not_misnamed(self, name: str, headings: str, label: str | None = None) -> None:
         """Refuse to go without an optional column that seems to be there under another heading."""
         for index, key in enumerate(() if self.has(name) else self._keys):
             if key in (*KEYS, "unused"):
                 continue
-            values = set(map(key_of, self._sample(index)))
+            values = self._sample(index)
+            theirs = self._header[index]
+            if key != key_of(theirs) and difflib.get_close_matches(key, [key_of(name)], 1, 0.75):
+                raise InputError(
+                    f"the column {theirs!r} is given as {key!r}; did you mean {name!r}?"
+                )
             if label in values or (re.fullmatch(headings, key) and len(values) > 1):
-                theirs = self._header[index]
                 raise InputError(
                     f"the column {theirs!r} looks like {name!r}; say so with --column "
                     f"'{theirs}={name}', or use --column '{theirs}=unused' (columns= in Python)"
@@ -105,14 +128,20 @@ class Table:
     def check_row_lengths(self) -> None:
         """Refuse a row whose cells may have moved to other columns."""
         lengths, width = self._sheet.lengths[self._rows], len(self._header)
+        last = max(index for index, name in enumerate(self._header) if name)
+        ends = self._sample(last)
         long = np.flatnonzero(lengths > width)
-        faulty = np.setdiff1d(long, self._empty(long, range(width, lengths.max(initial=0))), True)
+        # Empty cells past the header do no harm, unless a split number can have pushed one there.
+        spare = (
+            long
+            if (all(ends) and last == width - 1) or lengths.min() == lengths.max()
+            else long[:0]
+        )
+        faulty = np.setdiff1d(long, self._empty(spare, range(width, lengths.max(initial=0))), True)
         # Editors drop empty cells from a row's end. That can be a lost number only if numbers
         # are what stands there.
-        last = max(index for index, name in enumerate(self._header) if name)
-        short = np.flatnonzero(lengths <= last)
-        if len(short) and any(text_of(value)[-1:].isdigit() for value in self._sample(last)):
-            faulty = np.append(faulty, short)
+        if any(end[-1:].isdigit() for end in ends):
+            faulty = np.append(faulty, np.flatnonzero(lengths <= last))
         if len(faulty):
             place = faulty.min()
             hint = "quote a cell that holds the separator" if place in long else "remove any notes"
@@ -121,53 +150,29 @@ class Table:
                 f"fill each column once, and {hint}"
             )
 
-    def _find_header(self) -> tuple[list[Any], int]:
-        head = self._sheet.head()
-        scores = [self._vocabulary.header_score(row) for row in head]
-        if not any(count for _, count in scores):
-            raise InputError("it is empty")
-        index = scores.index(max(scores))
-        for above, row in enumerate(head[:index]):
-            if scores[above][1] >= scores[index][1] - 1 and self._vocabulary.has_source(row):
-                raise InputError(f"row {above + 1} has data, but the header is in row {index + 1}")
-        return head[index], index + 1
-
-    def _check_quotations(self) -> None:
-        """Two stray quotation marks, such as ditto marks, would hide the rows between them."""
-        for row in self._sheet.multiline:
-            for cell in self._sheet.row(row):
-                pieces = re.split(r'[,;\t|"\r\n]', str(cell))
-                if len(pieces) >= len(self.names) and self._vocabulary.has_source(pieces):
-                    raise InputError(f"row {row + 1} has a quotation mark that takes in other rows")
-
     def _skip_empty_rows(self) -> None:
         places = np.arange(len(self))
         if self.has("source"):  # read in any case, and seldom empty
-            index = self._index("source")
-            values, codes = self._distinct[index] = distinct(self._sheet.column(index, self._rows))
-            places = places[np.array([value is None for value in values], bool)[codes]]
+            self._sources = distinct(self._sheet.column(self._index("source"), self._rows))
+            places = places[are_empty(self._sources)]
         empty = self._empty(places, range(self._sheet.lengths.max(initial=0)))
         self._rows = np.delete(self._rows, empty)
-        self._distinct = {
-            k: (v, np.delete(codes, empty)) for k, (v, codes) in self._distinct.items()
-        }
+        self._sources = self._sources and (self._sources[0], np.delete(self._sources[1], empty))
 
     def _empty(self, places: Indices, columns: range) -> Indices:
         """Those of `places` that have nothing in these columns."""
         for index in columns:
             if not len(places):
                 break
-            places = places[are_empty(self._sheet.column(index, self._rows[places]))]
+            places = places[are_empty(distinct(self._sheet.column(index, self._rows[places])))]
         return places
 
     def _read(
-        self, name: str, read: Callable[[Any], Any], cells: Cells | None = None
+        self, name: str, read: Callable[[Any], Any], cells: Distinct, places: Indices | range
     ) -> tuple[dict[int, Any], Indices]:
-        """`read` of each value in a column, by its code and in order of first occurrence."""
-        index, meanings = self._index(name), self._meanings(name)
-        values, codes = self._distinct.get(index) or distinct(
-            self._sheet.column(index, self._rows) if cells is None else cells
-        )
+        """`read` of each value in these cells, by its code and in order of first occurrence."""
+        meanings = self._meanings(name)
+        values, codes = cells
         firsts = first_rows(codes, len(values))
         results = {}
         for code in np.argsort(firsts)[: np.count_nonzero(firsts < len(codes))].tolist():
@@ -177,7 +182,7 @@ class Table:
                     raise InputError(f"it holds {value}")
                 results[code] = read(meanings.get(key_of(value), value) if meanings else value)
             except InputError as error:
-                raise InputError(f"{self.where(firsts[code], name)}: {error}") from None
+                raise InputError(f"{self.where(places[firsts[code]], name)}: {error}") from None
         return results, codes
 
     def _meanings(self, name: str) -> dict[str, Any]:
@@ -188,3 +193,27 @@ class Table:
         if len(places) > 1:
             raise InputError(f"columns {places[0] + 1} and {places[1] + 1} are both {name!r}")
         return places[0]
+
+
+def _header(sheet: Grid, vocabulary: Vocabulary) -> tuple[list[Any], int]:
+    """The header and the row below it. No row of data may hide above it, or inside a cell."""
+    head = sheet.head()
+    scores = [vocabulary.header_score(row) for row in head]
+    if not any(count for _, count in scores):
+        raise InputError("it is empty")
+    index = scores.index(max(scores))
+    for above, row in enumerate(head[:index]):
+        if scores[above][1] >= scores[index][1] - 1 and vocabulary.has_source(row):
+            raise InputError(f"row {above + 1} has data, but the header is in row {index + 1}")
+    # Two stray quotation marks, such as ditto marks, would hide the rows between them.
+    for number in sheet.multiline:
+        for cell in sheet.row(number):
+            pieces = re.split(r'[,;\t|"\r\n]', str(cell))
+            if len(pieces) >= len(head[index]) and vocabulary.has_source(pieces):
+                raise InputError(f"row {number + 1} has a quotation mark that takes in other rows")
+    # R's write.table numbers the rows under no heading, so each heading stands one too early.
+    header, first = head[index], next(iter(head[index + 1 :]), [])
+    if len(first) == len(header) + 1 and str(first[0]).isdigit():
+        cells = dict(zip(map(key_of, vocabulary.renamed(header)), first[1:], strict=True))
+        header = [None, *header] if vocabulary.has_source([cells.get("source")]) else header
+    return header, index + 1

@@ -14,7 +14,7 @@ import numpy as np
 import python_calamine as calamine
 
 from powerprior.errors import InputError, unknown
-from powerprior.tables.cells import MOST_BYTES, Cells, Indices, Sheet, Unusable, key_of, value_of
+from powerprior.tables.cells import MOST_BYTES, Cells, Grid, Indices, Unusable, key_of, value_of
 
 MOST_CELLS = 50_000_000
 
@@ -26,7 +26,7 @@ _ERROR = _CELL + rb' t="e"'
 _FORMULA = _CELL + rb"(?<! t=\"str\")><f[^<]*(?:</f>)?(?:<v ?/>|<v>%b</v>)?</c>"
 
 
-class Worksheet(Sheet):
+class Worksheet(Grid):
     def __init__(self, cells: Cells) -> None:
         self._cells = cells
         self.lengths = np.full(len(cells), cells.shape[1])
@@ -40,7 +40,7 @@ class Worksheet(Sheet):
 
 def read_workbook(
     raw: bytes, name: str | None, is_header: Callable[[list[Any]], bool]
-) -> tuple[str, Sheet]:
+) -> tuple[str, Grid]:
     """The sheet of this name, or else the only one that has a header."""
     try:
         with zipfile.ZipFile(io.BytesIO(raw)) as archive:
@@ -62,7 +62,7 @@ def read_workbook(
     return tables[0], sheets[tables[0]]
 
 
-def _read_sheet(book: calamine.CalamineWorkbook, archive: zipfile.ZipFile, name: str) -> Sheet:
+def _read_sheet(book: calamine.CalamineWorkbook, archive: zipfile.ZipFile, name: str) -> Grid:
     xml, is_stale = _sheet_xml(archive, name)
     # The library makes room for every cell up to the furthest one.
     last = re.compile(_CELL).match(xml, xml.rfind(b"<c ", 0, max(0, xml.rfind(b"</c>"))))
@@ -78,9 +78,12 @@ def _read_sheet(book: calamine.CalamineWorkbook, archive: zipfile.ZipFile, name:
     for place, cause in unusable.items():
         cells[place] = Unusable(cause)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        # A label that spans rows holds for each of them. A number could be their total.
-        if top < height and left < width and isinstance(cells[top, left], str):
-            cells[top : bottom + 1, left] = cells[top, left]
+        if top < height and left < width:
+            # A label that spans rows holds for each of them. A number could be their total.
+            value = cells[top, left]
+            if isinstance(value, int | float):
+                value = Unusable("a number that is merged over several rows", label=value)
+            cells[top + 1 : bottom + 1, left] = value
     return Worksheet(cells)
 
 

@@ -35,4 +35,6 @@ plugins:
             show_root_heading: true
             show_source: false
             members_order: source
+            # attrs writes the signatures, so the parser cannot match a class's arguments.
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             filters: ["!^_"]

@@ -11,7 +11,7 @@ from scipy import integrate, optimize, stats
 import powerprior as pp
 from powerprior.plugin import DiscountRule
 from powerprior.testing import registered
-from samples import MODELS, proper, study
+from samples import ADDITIVE, MODELS, proper, study
 
 HISTORY = [
     {"study": "old", "events": 30, "n": 60},
@@ -204,3 +204,11 @@ def test_robust_at_its_ends_is_a_fixed_discount(name):
     fit = pp.fit(proper(name), historical=study(name, 50), current=study(name, 20), discount=1)
     for weight in (0, 1):
         assert fit.given(pp.Robust(weight)).theta.figures == fit.given(weight).theta.figures
+
+
+@pytest.mark.parametrize("name", ADDITIVE)
+def test_the_table_takes_unnormalized_discounts(name):
+    history = [study(name, *each) for each in [(200, 0.3), (40, -0.3), (90, 0)]]
+    fit = pp.fit(proper(name), historical=history, current=study(name, 80), discount="unnormalized")
+    check = fit.cross_check("table")
+    assert check.difference <= check.other.numerical_error + fit.numerical_error <= 2e-6

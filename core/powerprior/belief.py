@@ -162,6 +162,7 @@ class Belief(Printable, abc.ABC):
         if values.shape[-1] not in (1, studies):
             raise InputError(
                 f"the last axis of the discounts must have 1 or {studies} entries, one for each "
-                f"historical study, got shape {values.shape}. For a grid of common discounts give a[:, None]."
+                f"historical study, got shape {values.shape}. For a grid of common discounts give "
+                "a[:, None]."
             )
         return np.broadcast_to(values.astype(float), (*values.shape[:-1], studies))

@@ -83,7 +83,7 @@ def features(factor, folder):
         "`tipping_point`": lambda: pp.tipping_point(RULE, **arms),
         "`effective_sample_size`": lambda: str(pp.effective_sample_size(control)),
         "`bayes_factor`": lambda: pp.bayes_factor(control),
-        "`leave_one_out`": lambda: pp.leave_one_out(**arms, success=RULE),
+        "`leave_one_out`": lambda: pp.leave_one_out(control, treatment=treated, success=RULE),
         "`sensitivity`, 3 models by 4 discounts": lambda: pp.sensitivity(
             trial, models=models, discounts=discounts, success=RULE
         ),

@@ -13,12 +13,13 @@ from powerprior import fields
 from powerprior.arrays import Values
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.learning import Learning
-from powerprior.discounts.problem import Problem
+from powerprior.discounts.problem import Problem, Settings
 from powerprior.discounts.weighted import Weighted
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError
-from powerprior.likelihood import study_index
+from powerprior.likelihood import Model, Study, study_index
+from powerprior.quadrature.interface import Integral
 from powerprior.quadrature.marginal import prior_distribution
 from powerprior.quadrature.prior import DiscountPrior, beta_prior
 
@@ -204,11 +205,22 @@ class Unnormalized(Learned):
 
     def apply(self, problem: Problem) -> Weighted:
         result = super().apply(problem)
-        if not problem.historical or result.log_evidence is None:
-            return result
-        prior = super().apply(attrs.evolve(problem, current=())) if problem.current else result
-        log_evidence = result.log_evidence - (prior.log_evidence or 0.0)
+        if not problem.current:
+            return attrs.evolve(result, log_evidence=0.0)
+        assert result.log_evidence is not None  # the baseline is proper
+        prior = _implied_prior(self, problem.model, problem.historical, problem.settings)
+        log_evidence = result.log_evidence - prior.log_value
         return attrs.evolve(result, log_evidence=log_evidence, error=max(result.error, prior.error))
 
     def priors(self, problem: Problem) -> tuple[Distribution, ...]:
-        return self.apply(problem).discounts
+        return _implied_prior(self, problem.model, problem.historical, problem.settings).marginals
+
+
+@functools.lru_cache(maxsize=4)
+def _implied_prior(
+    rule: Unnormalized, model: Model, historical: tuple[Study, ...], settings: Settings
+) -> Integral:
+    """The stated prior times C(a). A fit needs its total, and a summary its marginals."""
+    learning = rule.learning(Problem(model, historical, (), settings))
+    no_nodes = attrs.evolve(learning.integrand, condense=lambda nodes: nodes[:, :0])
+    return learning.integrate(no_nodes)[1]

@@ -67,7 +67,7 @@ class Learning:
     def sums(self) -> Sums | None:
         """The evidence as a function of two sums, where the model and the map allow it."""
         own = self.sources[self.sources >= 0]
-        if not (self.normalized and len(own) == len(self.priors) > 1):
+        if not len(own) == len(self.priors) > 1:
             return None
         return Sums.of(self.problem, np.flatnonzero(self.sources >= 0), self.fixed)
 
@@ -81,7 +81,7 @@ class Learning:
 
     @property
     def integrand(self) -> Integrand:
-        plane = self.sums.plane if self.sums else None
+        plane = self.sums and (self.sums.plane if self.normalized else self.sums.unnormalized_plane)
         sizes = plane.weights if plane else self.sizes + (self.sizes == 0)
         return Integrand(self.priors, self.log_value, plane=plane, sizes=sizes)
 

@@ -8,6 +8,7 @@ import numpy as np
 from powerprior import hyper as hypers
 from powerprior.arrays import Array
 from powerprior.discounts.problem import Problem
+from powerprior.likelihood import Study
 from powerprior.quadrature.interface import Plane
 
 
@@ -47,6 +48,24 @@ class Sums:
     def plane(self) -> Plane:
         return Plane(self.weights, self.places, self.log_marginal, self.nodes)
 
+    @property
+    def unnormalized_plane(self) -> Plane:
+        """The same times C(a). A study and its stand-in differ there by a constant factor."""
+        alone = self.problem.log_normalizer(np.eye(len(self.problem.historical))[self.free])
+        slopes = alone - self._log_normalizer(self.weights, self.places)
+        return attrs.evolve(self.plane, log_value=self._log_joint, slopes=slopes)
+
+    def _log_joint(self, totals: Array, places: Array) -> Array:
+        return np.asarray(self.log_marginal(totals, places) + self._log_normalizer(totals, places))
+
+    def _log_normalizer(self, totals: Array, places: Array) -> Array:
+        studies, discounts = self._stand_ins(totals, places)
+        return np.asarray(hypers.log_evidence(self.problem.model, self.start, studies, discounts)).T
+
+    def _stand_ins(self, totals: Array, places: Array) -> tuple[list[Study], Array]:
+        ends, discounts = self._extremes(totals, places)
+        return [self.problem.historical[index] for index in self.free[ends]], discounts
+
     def _extremes(self, totals: Array, places: Array) -> tuple[Array, Array]:
         """The two extreme studies, and the discounts for them that give these sums."""
         real = np.flatnonzero(self.weights > self.weights.max() * 1e-29)
@@ -55,8 +74,7 @@ class Sums:
         return ends, np.array([totals * (1 - places), totals * places]).T / self.weights[ends]
 
     def log_marginal(self, totals: Array, places: Array) -> Array:
-        problem, (ends, discounts) = self.problem, self._extremes(totals, places)
-        studies = [problem.historical[index] for index in self.free[ends]]
+        problem, (studies, discounts) = self.problem, self._stand_ins(totals, places)
         hyper = hypers.updated(problem.model, self.start, studies, discounts)
         logs = hypers.log_evidence(problem.model, hyper, problem.current)
         return np.asarray(logs + np.zeros(discounts.shape[:-1])).T

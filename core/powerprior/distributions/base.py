@@ -110,6 +110,11 @@ class Distribution(abc.ABC):
             )
         # A probability near 1 has lost its digits, so solve for the other tail there.
         near_one = tail > 1 - _FAR_TAIL
+        if near_one.any() and not self._shape():
+            x = np.empty(tail.shape)
+            x[near_one] = self._solve(1 - tail[near_one], upper=not upper)
+            x[~near_one] = self._solve(tail[~near_one], upper=upper) if not near_one.all() else 0
+            return x
         if near_one.any():
             other = self._solve(np.where(near_one, 1 - tail, 0.5), upper=not upper)
             return np.where(
@@ -210,10 +215,10 @@ class Distribution(abc.ABC):
             low, high = self.logpdf(ends(below)).clip(-1e300, 1e300)
             return float(high - low)
 
-        tails = np.linspace(0, 1 - level, 65)
+        tails = np.linspace(0, 1 - level, 33)
         with np.errstate(invalid="ignore"):
             best = int(np.diff(ends(tails), axis=0).argmin())
-        left, right = tails[max(best - 1, 0)], tails[min(best + 1, 64)]
+        left, right = tails[max(best - 1, 0)], tails[min(best + 1, 32)]
         below = tails[best]
         if not self.discrete and density_gap(left) > 0 > density_gap(right):
             from scipy.optimize import brentq

@@ -55,6 +55,7 @@ class _Step:
 
     weight: float
     place: float
+    slope: float
     rule: Rule
     log_future: LogFuture
 
@@ -71,7 +72,7 @@ class _Step:
         for start in range(0, len(totals), rows):
             block = self.log_future(*self.move(totals[start : start + rows], places, a))
             logs[start : start + rows] = block.reshape(-1, *logs.shape[1:])
-        return logs
+        return logs + self.slope * a[:, None] if self.slope else logs
 
     def log_terms(self, totals: Array, places: Array) -> Array:
         return np.asarray(self.log_values(totals, places, self.rule[0]) + self.rule[1][:, None])
@@ -139,7 +140,9 @@ def _backward(plane: Plane, order: Array, rules: list[Rule], sizes: Resolution) 
     steps: list[_Step] = []
     future: LogFuture = functools.partial(_on_rows, plane.log_value)
     for stage in reversed(range(len(order))):
-        steps.append(_Step(weights[stage], places[stage], rules[order[stage]], future))
+        study = order[stage]
+        slope = 0.0 if plane.slopes is None else plane.slopes[study]
+        steps.append(_Step(weights[stage], places[stage], slope, rules[study], future))
         if stage:
             most, low, high = (bound[stage - 1] for bound in reach)
             shape = sizes.table_totals, sizes.table_places

@@ -61,6 +61,8 @@ class Plane:
     log_value: Callable[[Array, Array], Array]
     #: Nodes that stand for those sums. They need not lie in [0, 1].
     nodes: Callable[[Array, Array], Array]
+    #: The log integrand may also have the term sum(a * slope), which `log_value` leaves out.
+    slopes: Array | None = None
 
 
 def _no_gaps(estimate: Integral, check: Integral) -> Array:

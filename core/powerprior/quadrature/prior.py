@@ -96,18 +96,18 @@ class DiscountPrior:
     def discounts(self, t: Values) -> Array:
         """a at t."""
         low, high = self.range
-        return np.asarray(low + (high - low) * special.expit(self._logit(t)))
+        return np.asarray(low + (high - low) * _expit(self._logit(t)))
 
     def complements(self, t: Values) -> Array:
         """1 - a at t, with its own digits."""
         low, high = self.range
-        return np.asarray((1 - high) + (high - low) * special.expit(-self._logit(t)))
+        return np.asarray((1 - high) + (high - low) * _expit(-self._logit(t)))
 
     def slope(self, t: Values) -> Array:
         """da / dt."""
         (low, high), logit = self.range, self._logit(t)
         stretch = (high - low) * self._centre_and_width[1] * np.cosh(t)
-        return np.asarray(stretch * special.expit(logit) * special.expit(-logit))
+        return np.asarray(stretch * _expit(logit) * _expit(-logit))
 
     def sampled(self, t: Array) -> tuple[Array, Array, Array]:
         """a (no lower than the floor), 1 - a and the log density at t."""
@@ -145,7 +145,8 @@ class DiscountPrior:
 
     def _log_untruncated(self, t: Values) -> Array:
         (low, high), logit = self.range, self._logit(t)
-        log_below, log_above = special.log_expit(logit), special.log_expit(-logit)
+        shared = np.log1p(np.exp(-np.abs(logit)))
+        log_below, log_above = np.minimum(logit, 0) - shared, np.minimum(-logit, 0) - shared
         log_stretch = np.log(self._centre_and_width[1] * np.cosh(t))
         if isinstance(self.distribution, Beta):
             log_a = log_below + math.log(high)
@@ -175,6 +176,11 @@ class DiscountPrior:
             return kernel - log_gamma_remainder(shape)
 
         return log_gamma_remainder(total) + part(alpha, log_a) + part(beta, log_rest)
+
+
+def _expit(logit: Values) -> Values:
+    """SciPy's is several times slower on long arrays."""
+    return np.exp(np.minimum(logit, 0)) / (1 + np.exp(-np.abs(logit)))
 
 
 @functools.lru_cache(maxsize=256)

@@ -23,6 +23,7 @@ _RUNG = 5.0  # the ratio between scales on the ladder
 _PILOT = 4096
 _ROUNDS = 12
 _MOST_COMPONENTS = 16
+_ALIKE = 0.15
 _BLOCK = 2**20  # numbers worked on at once
 _DEFENCE = 0.05  # the share of points that stay on the ladder
 
@@ -127,7 +128,6 @@ class Proposal:
         )
 
     def _improved(self, sample: Sample) -> Proposal:
-        ladder = self.ladder
         log_weights = sample.log_weights
         if self.integrand.influence is not None:
             shares = np.exp(log_weights - log_sum(log_weights))
@@ -137,9 +137,11 @@ class Proposal:
             log_weights = log_weights * 0.7
         weights = np.exp(sample.log_shares + (log_weights - log_sum(log_weights))[:, None])
         shares = weights.sum(axis=0)
-        kept = np.argsort(-shares)[:_MOST_COMPONENTS]
-        kept = kept[shares[kept] > 2e-3]
-        weights = weights[:, kept] / shares[kept]
+        # A rung that holds next to nothing is no defence, and every component costs time.
+        ladder = self.ladder[(shares[-len(self.ladder) :] > 1e-12) | ~self.ladder.any(axis=1)]
+        kept, members = self._merged(shares)
+        weights, shares = weights @ members, shares @ members
+        weights /= shares
         means = weights.T @ sample.nodes
         # Move a rate only as far as the sample can tell its mean from the component's own.
         noise = (weights**2).T @ sample.nodes**2 - 2 * means * ((weights**2).T @ sample.nodes)
@@ -152,8 +154,27 @@ class Proposal:
             moved = axis.rates_for(before + trust * (means[:, row] - before))
             rates[:, row] = np.where(trust > 0, moved, rates[:, row])
         defence = np.full(len(ladder), _DEFENCE / len(ladder))
-        shares = np.append(shares[kept] / shares[kept].sum() * (1 - _DEFENCE), defence)
-        return attrs.evolve(self, rates=np.vstack([rates, ladder]), shares=shares)
+        shares = np.append(shares / shares.sum() * (1 - _DEFENCE), defence)
+        return attrs.evolve(self, rates=np.vstack([rates, ladder]), shares=shares, ladder=ladder)
+
+    def _merged(self, shares: Array) -> tuple[list[int], Array]:
+        """The heaviest components that differ, and which of them each component joins.
+
+        Quasi-random points do better in one long run than in several short ones.
+        """
+        columns = zip(self.axes, self.rates.T, strict=True)
+        means = np.column_stack([axis.means_for(rates) for axis, rates in columns])
+        kept: list[int] = []
+        members = np.zeros((len(shares), _MOST_COMPONENTS))
+        for row in np.argsort(-shares)[: (shares > 2e-3).sum()]:
+            # The symmetric Kullback-Leibler divergence within an exponential family.
+            apart = np.vecdot(self.rates[kept] - self.rates[row], means[row] - means[kept])
+            if kept and apart.min() < _ALIKE:
+                members[row, apart.argmin()] = 1
+            elif len(kept) < _MOST_COMPONENTS:
+                members[row, len(kept)] = 1
+                kept.append(int(row))
+        return kept, members[:, : len(kept)]
 
 
 def _modes(integrand: Integrand, axes: tuple[Axis, ...], rates: Array) -> Array:

@@ -32,7 +32,7 @@ class QuasiMonteCarlo(Quadrature):
         rng = np.random.default_rng(seed)
         proposal = Proposal.adapted(integrand, rng)
         kept = _condensed(integrand, np.full((1, len(integrand.priors)), 0.5)).size
-        room = min(_MOST, _MOST_WORK / len(integrand.priors), _MOST_KEPT / kept)
+        room = min(_MOST, _MOST_WORK / len(integrand.priors), _MOST_KEPT / max(kept, 1))
         points, most = _FEWEST, max(_FEWEST, 2 ** int(math.log2(room)))
         result = _replicated(proposal, points, rng)
         if result.error > 12 * tolerance:
@@ -41,7 +41,7 @@ class QuasiMonteCarlo(Quadrature):
             # The error falls about as fast as points ** -0.7, and no faster than points ** -1.5.
             if points > _FEWEST and result.error * (points / most) ** 1.5 > 10 * tolerance:
                 break
-            doublings = math.ceil(math.log2(min(result.error / tolerance, 8) * 1.1) / 0.7)
+            doublings = math.ceil(math.log2(min(result.error / tolerance, 8) * 1.05) / 0.75)
             points = min(points * 2**doublings, most)
             del result  # its memory is needed
             result = _replicated(proposal, points, rng)

@@ -36,7 +36,7 @@ class Table(Quadrature):
     def check(self, integrand: Integrand) -> None:
         if integrand.plane is None:
             raise InputError(
-                "the quadrature rule 'table' needs several independent, normalized discounts and a "
+                "the quadrature rule 'table' needs several independent discounts and a "
                 "model with an additive_statistic"
             )
 

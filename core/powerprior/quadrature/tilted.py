@@ -12,6 +12,7 @@ from powerprior.arrays import Array
 from powerprior.quadrature.prior import DiscountPrior
 
 _KNOTS = 700
+_STARTS = 4096
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -59,7 +60,7 @@ class Axis:
         cell = np.empty(len(uniforms), int)
         bounds = component.searchsorted(np.arange(len(rates) + 1))
         for row, (start, stop) in enumerate(zip(bounds[:-1], bounds[1:], strict=True)):  # noqa: RUF007
-            cell[start:stop] = above[row, :-1].searchsorted(uniforms[start:stop])
+            cell[start:stop] = _cells(above[row, :-1], uniforms[start:stop])
         at = component, cell
         share = 1 - (above[at] - uniforms) / masses[at]
         rise = np.diff(logs)[at]
@@ -72,6 +73,18 @@ class Axis:
 @functools.lru_cache(maxsize=256)
 def axis_of(prior: DiscountPrior) -> Axis:
     return Axis(prior)
+
+
+def _cells(ends: Array, uniforms: Array) -> Array:
+    """`ends.searchsorted(uniforms)`. For many points a table of starts is several times faster."""
+    if len(uniforms) < _STARTS:
+        return ends.searchsorted(uniforms)
+    starts = ends.searchsorted(np.arange(_STARTS + 1) / _STARTS)
+    slots = (uniforms * _STARTS).astype(int)
+    cells = starts[slots]
+    unsure = cells != starts[slots + 1]
+    cells[unsure] = ends.searchsorted(uniforms[unsure])
+    return np.asarray(cells)
 
 
 def _logit(means: Array) -> Array:

@@ -236,3 +236,14 @@ def test_a_design_prior_with_heavy_tails_is_still_integrated():
     found = design.assurance(treatment=truth)
     assert found.method == "integration"
     assert abs(found.value - expected) <= found.error < 3e-4
+
+
+@pytest.mark.parametrize("events", [1, 2, 8])
+def test_a_moment_that_diverges_over_the_outcomes_is_not_shown(events):
+    model = pp.model("exponential", baseline={"shape": 1, "rate": 0}, event_driven=True)
+    rule = pp.Success(below=2, probability=0.8)
+    design = pp.Design(treatment=pp.PowerPrior(model), n_treatment=events, success=rule)
+    row, estimate = design.characteristics(treatment=1)[0], stats.invgamma(events, scale=events + 1)
+    bias = estimate.mean() - 1
+    for name, value in {"bias": bias, "mse": estimate.var() + bias**2}.items():
+        assert row[name] == (pytest.approx(value, rel=1e-4) if np.isfinite(value) else None)

@@ -191,7 +191,11 @@ class Arm:
             and not prior.problem.settings.tolerance
         ):
             fit = self.update(self._studies(outcome), DEFAULT_TOLERANCE)
-            if fit.numerical_error <= _QUICK_ERROR:
+            # Sampling aims no higher by default, so a second fit would be the same.
+            if (
+                fit.numerical_error <= _QUICK_ERROR
+                or fit.weighted.quadrature == "quasi-monte-carlo"
+            ):
                 return fit
         return self.fit(outcome)
 

@@ -214,8 +214,6 @@ class Design(Printable):
             return _some(self._nulls(control, treatment)[0])
         return _some(read_truths(self.arms, given)[0])
 
-    _scenarios = scenarios
-
     def _by_arm(self, control: Any, treatment: Any) -> list[Any]:
         given = dict(zip(ARMS, (control, treatment), strict=True))
         own = [given.pop(arm.name) for arm in self.arms]

@@ -16,6 +16,7 @@ from powerprior.design.exact import success_probability
 from powerprior.design.mesh import LOBATTO, Mesh
 from powerprior.design.posteriors import Posteriors, chance_below
 from powerprior.design.sides import Side, average
+from powerprior.design.truths import TAIL
 from powerprior.distributions.base import LEVELS
 from powerprior.scales import DIFFERENCE, Scale
 from powerprior.success import Success
@@ -23,6 +24,7 @@ from powerprior.success import Success
 _TAIL = float(LEVELS[0])
 _NORMAL_WIDTH = 3.92
 _WIDTH_ACCURACY = 1e-8
+_MOST_LEFT_OUT = 1e-3  # of a moment
 
 
 def linked_effect(scale: Scale | None, values: Sequence[Array]) -> Array:
@@ -35,21 +37,35 @@ def linked_effect(scale: Scale | None, values: Sequence[Array]) -> Array:
 def estimation(sides: Sequence[Side], scale: Scale | None, effects: Array) -> dict[str, Array]:
     """Each figure for each scenario, whose true linked `effects` are given. NaN if undefined."""
     linked = scale or DIFFERENCE
-    rules = [side.rule(functools.partial(_moments, side.arm, linked))[1:] for side in sides]
+    rules = [side.rule(functools.partial(_moments, side.arm, linked)) for side in sides]
     bias, variance = -effects, np.zeros(len(effects))
-    for sign, (weights, (means, _)) in zip((-1, 1)[-len(sides) :], rules, strict=True):
-        mean = average(weights, means)
-        bias = bias + sign * mean
-        variance += average(weights, (means - mean[:, None]) ** 2)
+    for sign, side, rule in zip((-1, 1)[-len(sides) :], sides, rules, strict=True):
+        mean, spread = _over_outcomes(side, *rule)
+        bias, variance = bias + sign * mean, variance + spread
 
     coverage, width = np.full((2, len(effects)), np.nan)
     for at in np.flatnonzero(np.isfinite(effects)):
         alone = [side.take(np.array([at])) for side in sides]
         coverage[at] = _coverage(alone, scale, effects[at])
         if scale is None or not scale.is_ratio or np.isfinite(bias[at]):
-            spreads = [(weights[at], variances) for weights, (_, variances) in rules]
+            spreads = [(weights[at], variances) for _, weights, (_, variances) in rules]
             width[at] = _width(alone, linked, spreads)
     return {"bias": bias, "mse": variance + bias**2, "coverage": coverage, "width": width}
+
+
+def _over_outcomes(side: Side, outcomes: Array, weights: Array, moments: Array) -> list[Array]:
+    """The mean and variance of the posterior mean. NaN if the outcomes left out would change them.
+
+    A rate estimated from one waiting time, for one, has no finite mean.
+    """
+    mean = average(weights, moments[0])
+    deviations = np.abs(moments[0] - mean[:, None])
+    sizes = np.array([average(weights, deviations**power) for power in (1, 2)])
+    if side.arm.discrete:
+        return [mean, sizes[1]]
+    edge = np.abs(np.interp(side.windows, outcomes, moments[0]) - mean[:, None]).max(axis=1)
+    unsettled = TAIL * np.array([edge, edge**2]) > _MOST_LEFT_OUT * sizes
+    return list(np.where(unsettled, np.nan, [mean, sizes[1]]))
 
 
 def _moments(arm: Arm, scale: Scale, outcomes: Array) -> Array:

@@ -371,3 +371,9 @@ def test_quantiles_beside_a_pole_and_at_an_end():
     assert effect.cdf(effect.median()) == pytest.approx(0.5, abs=EXACT)
     # A quarter of this difference lies closer to 1 than a float can.
     assert pp.contrast(treatment=treated, control=treated).ppf(0.975) == pytest.approx(1)
+
+
+def test_arms_with_other_categories_are_refused():
+    three, four = (pp.fit("multinomial", current={"counts": [2] * k}) for k in (3, 4))
+    with pytest.raises(ValueError, match="names them all"):
+        pp.contrast(treatment=three, control=four)

@@ -362,3 +362,11 @@ def test_a_study_is_left_out_of_both_arms():
     without_a = arm(18, c).theta.mean() - arm(10, b).theta.mean()
     without_c = arm(18, treated_a).theta.mean() - arm(10, a, b).theta.mean()
     assert table["estimate"][1::2] == pytest.approx((without_a, without_c))
+
+
+def test_the_command_keeps_its_input(tmp_path, capsys):
+    table, text = tmp_path / "trial.csv", "source,events,n\nhistorical,8,20\ncurrent,4,10\n"
+    table.write_text(text)
+    assert main(["sensitivity", str(table), "--model", "beta-binomial", "--csv", str(table)]) == 1
+    assert "it is the input" in capsys.readouterr().err
+    assert table.read_text() == text

@@ -248,3 +248,9 @@ def test_a_verdict_is_true_only_if_met():
     fit = pp.fit("beta-binomial", current={"events": 4, "n": 10})
     assert pp.Success(above=0.1, probability=0.9).evaluate(treatment=fit)
     assert not pp.Success(above=0.5, probability=0.9).evaluate(treatment=fit)
+
+
+def test_an_exact_tie_is_not_met():
+    rule = pp.Success(above=0, probability=0.5, scale="difference")
+    arms = (pp.fit("beta-binomial", current={"events": k, "n": 3000}) for k in range(880, 920))
+    assert not any(rule.evaluate(treatment=arm, control=arm).met for arm in arms)

@@ -26,10 +26,12 @@ class Comparison(ResultTable):
     Attributes:
         success: The rule behind `probability` and `verdict`, or None.
         changes_along: The columns in which a change alone can change the verdict.
+        subject: What the rows estimate, in words.
     """
 
     success: Success | None
     changes_along: tuple[str, ...]
+    subject: str
 
     @classmethod
     def assemble(
@@ -64,6 +66,7 @@ class Comparison(ResultTable):
             hidden=sorted(hidden),
             success=question.success,
             changes_along=_along(rows, choices),
+            subject=subject,
         )
 
     @property

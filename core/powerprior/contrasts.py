@@ -176,6 +176,11 @@ def require_one_quantity(treatment: Belief, control: Belief, parameter: str | No
     """Refuse two arms whose parameters mean different things."""
     first, second = treatment.model, control.model
     names = first.parameter(parameter), second.parameter(parameter)
+    if first.name == second.name and set(first.parameters) != set(second.parameters):
+        raise InputError(
+            f"the treatment arm has the parameters {', '.join(first.parameters)} and the control "
+            f"arm has {', '.join(second.parameters)}. Give both arms a model that names them all"
+        )
     if first.name == second.name:
         same = names[0] == names[1]
     else:

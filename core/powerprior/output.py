@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,21 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else json.dumps(value)
     return value
+
+
+def check_output(output: object, inputs: Iterable[str | Path | None] = ()) -> None:
+    """Refuse an output that cannot be written or would replace an input, before any work."""
+    if output is None:
+        return
+    if not isinstance(output, str | os.PathLike):
+        raise InputError(f"output must be the path of a file, got {type(output).__name__}")
+    target = Path(output)
+    if os.path.isdir(target) or not os.path.isdir(target.parent):
+        cause = "it is a folder" if os.path.isdir(target) else "its folder does not exist"
+        raise InputError(f"cannot write {target}: {cause}")
+    for file in filter(None, inputs):
+        if os.path.exists(target) and os.path.exists(file) and target.samefile(file):
+            raise InputError(f"cannot write {target}: it is the input {file}")
 
 
 def write_whole(path: str | os.PathLike[str], text: str, encoding: str = "utf-8") -> None:

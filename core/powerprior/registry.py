@@ -277,10 +277,10 @@ def model(
         if not constants:
             return name
         present = {f.alias: getattr(name, f.name) for f in attrs.fields(type(name)) if f.init}
-        return build(type(name), present | constants, "model constant")
+        return build(type(name), present | constants, "model argument")
     if not isinstance(name, str):
         raise InputError(f"model must be a model or a model's name, got {name!r}")
-    built: Model = build(registry().find("model", name), constants, "model constant")
+    built: Model = build(registry().find("model", name), constants, "model argument")
     return built
 
 

@@ -21,6 +21,7 @@ from powerprior.summary import IMPROPER
 from powerprior.text import table
 
 _KEYS = ("above", "below", "probability", "scale", "parameter")
+_TIE = 4e-10  # as a share of the tail that a criterion leaves
 
 
 @attrs.frozen(repr=False)
@@ -195,8 +196,9 @@ class Verdict(Printable):
 
     @property
     def met(self) -> bool:
-        """Whether every criterion is met."""
-        return min(self.surpluses) > 0
+        """Whether every criterion is met. A tie, to within rounding, does not meet it."""
+        needed = (criterion.probability for criterion in self.rule.criteria)
+        return all(s > _TIE * min(p, 1 - p) for s, p in zip(self.surpluses, needed, strict=True))
 
     def __bool__(self) -> bool:
         return self.met  # or `if rule.evaluate(...)` would pass every trial

@@ -11,7 +11,7 @@ from pathlib import Path
 from powerprior.cli.options import add_json_option, add_plan_options, read_plan
 from powerprior.design.planned import planned_design
 from powerprior.errors import InputError, PowerPriorError
-from powerprior.output import to_json
+from powerprior.output import check_output, to_json
 
 _MOST_WORKERS = 256
 
@@ -26,9 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     plan, saved = read_plan(arguments), arguments.csv
-    for source in filter(None, [arguments.file, arguments.plan, plan.data]):
-        if saved and saved.exists() and saved.samefile(source):
-            raise InputError(f"cannot write {saved}: it is the input {source}")
+    check_output(saved, [arguments.file, arguments.plan, plan.data])
     try:
         with _pool(arguments.workers) as executor:
             study = planned_design(plan, executor=executor)

@@ -10,6 +10,7 @@ import attrs
 
 from powerprior.cli.options import add_json_option, add_plan_options, read_plan
 from powerprior.errors import InputError
+from powerprior.output import check_output
 from powerprior.planned_sensitivity import planned_sensitivity
 
 
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     plan = read_plan(arguments)
+    check_output(arguments.csv, [arguments.file, arguments.plan, plan.data])
     if arguments.models and (arguments.baseline or arguments.constants):
         owner = plan.model if plan.model in arguments.models else arguments.models[0]
         plan = attrs.evolve(plan, model=owner)

@@ -81,7 +81,9 @@ class Learning:
 
     @property
     def integrand(self) -> Integrand:
-        plane = self.sums and (self.sums.plane if self.normalized else self.sums.unnormalized_plane)
+        plane = None
+        if self.sums:
+            plane = self.sums.plane if self.normalized else self.sums.unnormalized_plane
         sizes = plane.weights if plane else self.sizes + (self.sizes == 0)
         return Integrand(self.priors, self.log_value, plane=plane, sizes=sizes)
 

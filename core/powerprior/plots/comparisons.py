@@ -73,7 +73,7 @@ def comparison(table: Comparison, *, ax: Axes | None = None) -> Axes:
 
 def _subject_and_margins(table: Comparison) -> tuple[str, list[float]]:
     """What the rows estimate, and the margins of the criteria that are about that quantity."""
-    subject = table.title.partition("interval of ")[2].partition("; success if")[0]
+    subject = table.subject
     criteria = table.success.criteria if table.success else ()
     unnamed = criteria and criteria[0].scale is None and criteria[0].parameter is None
     about = "theta" if unnamed else subject

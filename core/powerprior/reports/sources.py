@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from powerprior.design import Design
 from powerprior.design.planned import build_design
 from powerprior.errors import InputError, unknown
 from powerprior.likelihood import Model
-from powerprior.output import write_whole
+from powerprior.output import check_output, write_whole
 from powerprior.plan import Plan
 from powerprior.power_prior import Fit
 from powerprior.reports.analysed import analysis_findings
@@ -67,19 +67,19 @@ def report(source: Any, output: Output = None, **settings: Any) -> Report:
         return report_plan(plan, file if is_plan else None, output, kind, recipe)
     if isinstance(source, Design):
         _check_settings(settings, _DESIGN_KEYS)
-        _check_output(output, ())
+        check_output(output)
         return _written(_design(source, settings, Origin(recipe=recipe)), output)
     trial = None
     if isinstance(source, Fit):
         _check_settings(settings, _FIT_KEYS)
-        _check_output(output, ())
+        check_output(output)
         treatment, success, scale, parameter = map(settings.get, _FIT_KEYS)
         rule = None if success is None else Success.read(success)
         analysis = Analysis.of(arms_of(source, treatment), rule, scale, parameter)
     elif isinstance(source, Trial) or hasattr(source, "columns"):
         trial = source if isinstance(source, Trial) else Trial(source)
         _check_settings(settings, _TRIAL_KEYS)
-        _check_output(output, [trial.file])
+        check_output(output, [trial.file])
         analysis = analyse(_Held.of(Plan(), settings), trial)
     else:
         raise InputError(
@@ -102,7 +102,7 @@ def report_plan(
     trial = plan.trial() if plan.data or not plan.design else None
     content = plan_file.read_bytes() if plan_file else b""
     origin = Origin(recipe=recipe, trial=trial, plan_file=plan_file, plan_bytes=content)
-    _check_output(output, [plan_file, trial.file if trial else None])
+    check_output(output, [plan_file, trial.file if trial else None])
     plan = _Held.of(plan, {"data": trial})
     if (kind or _kind(plan, trial)) == "design":
         return _written(_design(build_design(plan, trial), plan.design, origin), output)
@@ -152,21 +152,6 @@ def _design(design: Design, keys: Mapping[str, Any], origin: Origin) -> Report:
 def _check_settings(settings: Mapping[str, Any], valid: tuple[str, ...]) -> None:
     for key in sorted(settings.keys() - set(valid)):
         raise unknown("setting", key, valid)
-
-
-def _check_output(output: Output, inputs: Iterable[Path | None]) -> None:
-    """Refuse an output that cannot be used, before any work."""
-    if output is None:
-        return
-    if not isinstance(output, str | os.PathLike):
-        raise InputError(f"output must be the path of a file, got {type(output).__name__}")
-    target = Path(output)
-    if os.path.isdir(target) or not os.path.isdir(target.parent):
-        cause = "it is a folder" if os.path.isdir(target) else "its folder does not exist"
-        raise InputError(f"cannot write {target}: {cause}")
-    for file in filter(None, inputs):
-        if os.path.exists(target) and os.path.exists(file) and target.samefile(file):
-            raise InputError(f"cannot write {target}: it is the input {file}")
 
 
 def _written(made: Report, output: Output) -> Report:

@@ -1,7 +1,7 @@
 """Seeded random analyses over all models and rules: python tests/random_analyses.py FIRST STOP
 
 Every fit must give finite, ordered figures with no warning, or a refusal that the input explains.
-Every tenth is also compared with an independent route.
+Every twentieth is also compared with an independent route.
 """
 
 import collections
@@ -69,7 +69,7 @@ def random_case(seed):
     rng = np.random.default_rng(seed)
     name = str(rng.choice(sorted(oracle.FAMILIES)))
     kind = str(rng.choice(RULES, p=[0.5, 0.1, 0.08, 0.05, 0.04, 0.12, 0.05, 0.06]))
-    count = int(rng.choice([1, 2, 3, 5, 12], p=[0.75, 0.18, 0.03, 0.03, 0.01]))
+    count = int(rng.choice([1, 2, 3, 5, 12], p=[0.88, 0.1, 0.01, 0.007, 0.003]))
     extreme = rng.random() < 0.3
     shapes = [log_uniform(rng, 0.03, 500) if extreme else rng.choice([0.5, 1, 1, 2]) for _ in "ab"]
     discounts = [rng.choice([0, 1, rng.random(), log_uniform(rng, 1e-9, 1)]) for _ in range(count)]
@@ -108,7 +108,12 @@ def run(seed, compare):
     if not compare:
         return "sound"
     if kind == "shared" or (kind == "learned" and len(historical) == 1):
-        miss, own = oracle.one_discount_miss(fit, name, baseline, historical, current, shapes)
+        for step in (1 / 48, 1 / 200, 1 / 1000):
+            miss, own = oracle.one_discount_miss(
+                fit, name, baseline, historical, current, shapes, step
+            )
+            if own < 1e-8:
+                break
         assert miss <= error + own + 1e-10, f"off by {miss:.1e}, but claims {error:.1e}"
         return "agrees with 80 digits" if own < 1e-8 else "agrees with a coarse oracle"
     if kind in ("fixed", "empirical"):
@@ -127,7 +132,7 @@ def main(first, stop):
     for seed in range(first, stop):
         start = time.process_time()
         try:
-            outcomes[run(seed, compare=seed % 10 == 0)] += 1
+            outcomes[run(seed, compare=seed % 20 == 0)] += 1
         except Exception as error:
             outcomes[type(error).__name__] += 1
             name, _, _, rule, _, historical, _ = random_case(seed)

@@ -77,3 +77,11 @@ def test_a_prior_whose_support_rounds_past_the_range():
     prior = stats.truncnorm(-0.7 / 0.3, (1 - 0.7) / 0.3, 0.7, 0.3)
     assert prior.support()[0] < 0
     assert pp.Learned(prior).distribution.mean() == approx(prior.mean(), abs=1e-9)
+
+
+def test_a_second_opinion_may_be_rough():
+    fit = pp.fit(
+        "beta-binomial", historical=study("beta-binomial", 50), current={"events": 1, "n": 9}
+    )
+    check = fit.cross_check(pp.Grid(15))
+    assert 1e-3 < check.difference <= check.other.numerical_error

@@ -91,7 +91,7 @@ class PowerPrior(Belief):
 
     def replace(self, **changes: Any) -> PowerPrior:
         """The same prior with other arguments, such as `replace(discount=0.5)`."""
-        arguments = attrs.asdict(self.problem.settings, recurse=False)
+        arguments = self.problem.settings.arguments
         arguments |= {"model": self.model, "historical": self.historical, "discount": self.discount}
         return PowerPrior(**(arguments | changes))
 
@@ -184,7 +184,7 @@ class Fit(Belief):
 
     def replace(self, **changes: Any) -> Fit:
         """The fit of the same current data with other arguments of `PowerPrior`."""
-        settings = attrs.asdict(self.problem.settings, recurse=False)
+        settings = self.problem.settings.arguments
         return self.prior.replace(**(settings | changes)).update(self.current)
 
     def given(self, discount: Any) -> Fit:
@@ -193,7 +193,7 @@ class Fit(Belief):
 
     def update(self, current: Any) -> Fit:
         """The fit with more current data."""
-        settings = attrs.asdict(self.problem.settings, recurse=False)
+        settings = self.problem.settings.arguments
         more = read_studies(self.model, current, "current")
         return self.prior.update(self.current + more, **settings)
 
@@ -202,8 +202,10 @@ class Fit(Belief):
         used = self.weighted.quadrature
         if used is None:
             return CrossCheck.between(self, self)
-        rule = quadrature or second_opinion(used, self.weighted.dimension)
-        other = self.replace(quadrature=rule, tolerance=None, seed=self.problem.settings.seed + 1)
+        rule = registry.quadrature_rule(quadrature or second_opinion(used, self.weighted.dimension))
+        settings = Settings(None, rule, self.problem.settings.seed + 1, strict=False)
+        problem = attrs.evolve(self.problem, settings=settings)
+        other = Fit(self.prior, problem, _apply(self.prior.discount, problem))
         return CrossCheck.between(self, other)
 
     def summary(self) -> Summary:

@@ -27,6 +27,13 @@ class Settings:
     tolerance: float | None = None
     quadrature: Quadrature | None = None
     seed: int = 0
+    #: False takes the best that a rule can do, as a second opinion must.
+    strict: bool = True
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """As the keywords of a fit."""
+        return {"tolerance": self.tolerance, "quadrature": self.quadrature, "seed": self.seed}
 
     @property
     def allowed(self) -> float:
@@ -35,7 +42,7 @@ class Settings:
 
     def require(self, error: float, source: str) -> None:
         """Refuse an error above that."""
-        if not error <= self.allowed:
+        if self.strict and not error <= self.allowed:
             raise ToleranceError(
                 f"the tolerance {self.allowed:g} cannot be met: {source} reached {error:.1e}. "
                 "Give a larger tolerance."

@@ -32,11 +32,19 @@ def multinomial(baseline, weighted):
     return dirichlet(shapes, [(s["counts"], w) for s, w in weighted])
 
 
+def gamma_cdf(shape, x):
+    if not (shape > 1e5 and -9 < (x - shape) / mp.sqrt(shape) < -4):
+        return special.gammainc(float(shape), float(x))
+    # SciPy cuts this series short there.
+    terms = np.cumprod(float(x) / (float(shape) + np.arange(1, 9 * float(mp.sqrt(shape)))))
+    return float(mp.exp(shape * mp.log(x) - x - mp.loggamma(shape + 1))) * (1 + terms.sum())
+
+
 def exponential(baseline, weighted):
     shape = baseline.get("shape", 0.5) + sum(w * s["events"] for s, w in weighted)
     rate = baseline.get("rate", 0) + sum(w * s["exposure"] for s, w in weighted)
     log_total = mp.loggamma(shape) - shape * mp.log(rate)
-    cdf = lambda x: special.gammainc(float(shape), float(rate * x))  # noqa: E731
+    cdf = lambda x: gamma_cdf(shape, rate * x)  # noqa: E731
     return log_total, shape / rate, shape / rate**2, cdf
 
 

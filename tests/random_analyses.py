@@ -1,7 +1,7 @@
 """Seeded random analyses over all models and rules: python tests/random_analyses.py FIRST STOP
 
 Every fit must give finite, ordered figures with no warning, or a refusal that the input explains.
-Every twentieth is also compared with an independent route.
+Every tenth is also compared with an independent route.
 """
 
 import collections
@@ -69,7 +69,7 @@ def random_case(seed):
     rng = np.random.default_rng(seed)
     name = str(rng.choice(sorted(oracle.FAMILIES)))
     kind = str(rng.choice(RULES, p=[0.5, 0.1, 0.08, 0.05, 0.04, 0.12, 0.05, 0.06]))
-    count = int(rng.choice([1, 2, 3, 5, 12], p=[0.88, 0.1, 0.01, 0.007, 0.003]))
+    count = int(rng.choice([1, 2, 3, 5, 12], p=[0.8, 0.14, 0.03, 0.025, 0.005]))
     extreme = rng.random() < 0.3
     shapes = [log_uniform(rng, 0.03, 500) if extreme else rng.choice([0.5, 1, 1, 2]) for _ in "ab"]
     discounts = [rng.choice([0, 1, rng.random(), log_uniform(rng, 1e-9, 1)]) for _ in range(count)]
@@ -132,7 +132,7 @@ def main(first, stop):
     for seed in range(first, stop):
         start = time.process_time()
         try:
-            outcomes[run(seed, compare=seed % 20 == 0)] += 1
+            outcomes[run(seed, compare=seed % 10 == 0)] += 1
         except Exception as error:
             outcomes[type(error).__name__] += 1
             name, _, _, rule, _, historical, _ = random_case(seed)

@@ -115,6 +115,9 @@ def test_prior_moments_diverge_exactly_where_they_should():
     assert theta("normal", 1.5, 1).var() == pytest.approx(0.03, rel=1e-8)
     assert theta("normal", 1, 1, studies=2).var() == pytest.approx(0.02 * math.log(2), rel=1e-7)
     assert theta("normal", 0.5, 1, studies=2).var() == math.inf
+    assert theta("normal", 1.05, 1).var() == pytest.approx(0.21, rel=2e-7)
+    with pytest.raises(pp.PowerPriorError, match="too heavy to give a variance"):
+        theta("normal", 1.01, 1).var()
     assert theta("poisson", 1, 1).mean() == math.inf
     assert theta("poisson", 2, 1).mean() == pytest.approx(0.4 + 0.005 * 2, rel=1e-8)
     assert theta("poisson", 2, 1).var() == math.inf

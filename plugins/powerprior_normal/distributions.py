@@ -212,6 +212,7 @@ def _split(x: Values, far: Values) -> tuple[Values, Values]:
 
 def _log_half_step(z: Values) -> Values:
     """log(Gamma(z + 1/2) / (Gamma(z) sqrt(z))), which is about -1 / (8 z)."""
-    large = np.maximum(z, 60.0) ** -2
-    series = np.sqrt(large) * (-1 / 8 + large * (1 / 192 - large / 640))
+    inverse = 1 / np.maximum(z, 60.0)
+    square = inverse * inverse
+    series = inverse * (-1 / 8 + square * (1 / 192 - square / 640))
     return np.where(z < 60, sp.gammaln(z + 0.5) - sp.gammaln(z) - np.log(z) / 2, series)

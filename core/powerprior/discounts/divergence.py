@@ -10,22 +10,26 @@ from powerprior.arrays import Array
 from powerprior.discounts.weighted import Limits
 from powerprior.distributions.base import Distribution
 
+#: A finite moment with more than this share below the floor is not given.
+_MOST_LOST = 1e-4
 
-def divergence(parts: Distribution, step: float, decay: float, floor: float) -> Limits:
-    """The limits of the mean and variance: infinite, NaN if they cannot be had, or else None.
 
-    `parts` are the components at two small discounts, `step` apart in log. The weight of the
-    discounts below x falls like x ** decay, and none below `floor` is resolved.
+def divergence(
+    parts: Distribution, step: float, decay: float, floor: float
+) -> tuple[Limits, float]:
+    """The limits of the mean and variance, and the share of a finite one that lies below `floor`.
+
+    A limit is infinite, NaN if the moment cannot be had, or else None. `parts` are the components
+    at two small discounts, `step` apart in log. The weight below x falls like x ** decay.
     """
-    # With less margin than this, too much of a finite moment lies below the floor.
-    needed = math.log(1e-10) / math.log(floor)
     rounding = 1e-6 if floor < 1e-20 else 1e-3
 
-    def limit(moment: Array, infinite: float) -> float | None:
+    def limit(moment: Array, infinite: float) -> tuple[float | None, float]:
         growth = np.log(moment[1] / moment[0]) / step
         if not np.isfinite(moment).all() or decay - growth < rounding < growth:
-            return infinite
-        return math.nan if decay - growth < needed and growth > needed / 10 else None
+            return infinite, 0.0
+        lost = float(floor ** (decay - growth)) if growth > rounding else 0.0
+        return (None, lost) if lost <= _MOST_LOST else (math.nan, 0.0)
 
     low, high = parts.support()
     one_sided = math.inf if math.isfinite(low) else -math.inf if math.isfinite(high) else None
@@ -33,4 +37,5 @@ def divergence(parts: Distribution, step: float, decay: float, floor: float) -> 
         means, variances = parts._mean(), parts._var()
         spread = np.where(np.isfinite(variances), np.sqrt(variances), 0)
         reach = np.abs(means) + (spread if one_sided is None else 0) + 1e-300
-        return limit(reach, one_sided or math.nan), limit(variances, math.inf)
+        mean, variance = limit(reach, one_sided or math.nan), limit(variances, math.inf)
+    return (mean[0], variance[0]), max(mean[1], variance[1])

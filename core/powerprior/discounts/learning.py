@@ -109,7 +109,8 @@ class Learning:
         """Integrate, and refuse a result outside the tolerance."""
         problem, model = self.problem, self.problem.model
         self.check()
-        limits = self._limits()
+        limits, lost = self._limits()
+        problem.settings.require(lost, "a moment that is close to diverging")
         seen: dict[int, tuple[Array, Weighted]] = {}  # by the identity of the weights
 
         def weigh(integral: Integral) -> Weighted:
@@ -144,7 +145,7 @@ class Learning:
             weigh(integral),
             discounts=self.marginals(integral),
             log_evidence=integral.log_value if proper else None,
-            error=integral.error,
+            error=max(integral.error, lost),
             quadrature=name,
             dimension=len(self.priors),
         )
@@ -220,10 +221,10 @@ class Learning:
             parts = [model.marginal(hyper, name) for name in model.parameters]
             return np.array([(part._mean()[0], part._var()[0]) for part in parts])
 
-    def _limits(self) -> dict[str, Limits]:
-        """The moments that diverge as the discounts go to 0, where a finite sum cannot see it."""
+    def _limits(self) -> tuple[dict[str, Limits], float]:
+        """The moments that diverge as the discounts go to 0, and the floor's effect on the rest."""
         if self._is_tame:
-            return {}
+            return {}, 0.0
         model, low = self.problem.model, self._ends[2]
         probes = low + self._least * np.array([[1e6], [1e3]]) if self._least else self._ends[1:]
         step = math.log(1e3) if self._least else _LOG_STEP
@@ -233,7 +234,6 @@ class Learning:
         decay = shapes[self.sizes > 0].sum() + (near - nearer) / step
         hyper = self.problem.proper_posterior_at(self.discounts(probes))
         floor = _RESOLVED if self._least else FLOOR
-        return {
-            name: divergence(model.marginal(hyper, name), step, decay, floor)
-            for name in model.parameters
-        }
+        found = [divergence(model.marginal(hyper, n), step, decay, floor) for n in model.parameters]
+        limits, lost = zip(*found, strict=True)
+        return dict(zip(model.parameters, limits, strict=True)), max(lost)

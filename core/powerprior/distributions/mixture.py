@@ -41,12 +41,17 @@ class Mixture(Distribution):
         return self.components.support()
 
     @functools.cached_property
+    def _spread(self) -> tuple[float, Values, Values]:
+        """A rounded mean, the components' offsets from it, and their variances."""
+        parts = self.components
+        mean = float((self.weights * parts._mean()).sum())
+        return mean, parts._mean_minus(mean) if np.isfinite(mean) else np.inf, parts._var()
+
+    @functools.cached_property
     def _moments(self) -> tuple[float, float]:
-        parts, weights = self.components, self.weights
-        mean = float((weights * parts._mean()).sum())
-        deviations = parts._mean_minus(mean) if np.isfinite(mean) else np.inf
-        shift = (weights * deviations).sum()
-        variance = (weights * (parts._var() + (deviations - shift) ** 2)).sum()
+        mean, offsets, variances = self._spread
+        shift = (self.weights * offsets).sum()
+        variance = (self.weights * (variances + (offsets - shift) ** 2)).sum()
         if np.isinf(mean):
             shift, variance = 0, np.inf
         mean_limit, variance_limit = self.limits
@@ -100,10 +105,9 @@ class Mixture(Distribution):
         if len(self.weights) > 8 * _SKETCH:
             return np.asarray(self._sketch()._ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15)))
         # Components that lie to one side skew the mixture (Cornish and Fisher).
-        mean, variance = self._moments
-        offsets = self.components._mean_minus(mean)
-        third = self.weights @ (offsets * (offsets * offsets + 3 * self.components._var()))
-        skew = min(max(third / np.float64(variance) ** 1.5, -1), 1)
+        _, offsets, variances = self._spread
+        third = (self.weights * offsets * (offsets * offsets + 3 * variances)).sum()
+        skew = min(max(third / self._var() ** 1.5, -1), 1)
         guess = super()._guess(score + skew / 6 * (score * score - 1))
         low, high = self.support()
         usable = (guess > low) & (guess < high)

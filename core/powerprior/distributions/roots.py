@@ -93,7 +93,7 @@ def _bend(
     square = miss * miss
     # The cubic's own term bounds what it leaves out.
     doubt = square * (np.abs(third * span / slope) + np.abs(miss) + span**4)
-    return square * (second + third * last_miss), doubt < 2e-9
+    return square * (second + third * last_miss), doubt < 1e-10
 
 
 def _advance(x: Array, step: Array, low: float, high: float) -> Array:

@@ -19,7 +19,7 @@ from powerprior.special import deviance, log_gamma_remainder
 #: The model never sees a learned discount below this: zero could make the prior improper.
 FLOOR = 1e-140
 
-_PANEL_WIDTH = 1.55
+_PANEL_WIDTH = 1.75
 
 
 @attrs.frozen(eq=False, slots=False)

@@ -111,3 +111,14 @@ def test_a_gauss_rule_is_the_classical_one():
     np.testing.assert_allclose(
         gauss_rule(points, weights, 9), special.roots_legendre(9), atol=1e-13
     )
+
+
+@given(st.floats(5, 9), st.floats(5, 9))
+def test_the_series_for_large_shapes(first, second):
+    alpha, beta = 10**first * np.linspace(1, 2, 60), 10**second
+    batch = Beta(alpha, beta)
+    x = batch.mean() + batch.std() * np.linspace(-6, 6, 49)[:, None]
+    np.testing.assert_allclose(batch.cdf(x), special.betainc(alpha, beta, x), rtol=1e-6)
+    # Near 1 a float's own spacing is up to 1e-9 SDs, and SciPy's route rounds there.
+    slack = 1e-11 + np.spacing(x) / batch.std()
+    assert (np.abs(batch.cdf(x) - special.betainc(alpha, beta, x)) <= slack).all()

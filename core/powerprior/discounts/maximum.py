@@ -29,11 +29,14 @@ def maximize(objective: Objective, size: int, *, on_chains: bool) -> tuple[Array
         lines = [(ranks < k, k) for k in range(size)]
         lines += [(ranks > k, k) for k in range(size) if size > 1]
         points = [_along(objective, full.astype(float), k) for full, k in lines]
+        movable = [ranks == k for _, k in lines]
     else:
         points = [_climb(objective, start) for start in _starts(objective, size)]
+        movable = [np.ones(size, bool)] * len(points)
     values = objective(np.array(points))
     close = np.flatnonzero(values >= values.max() - 1e-3)
-    polished = [_polish(objective, points[i]) for i in close[np.argsort(-values[close])][:_STARTS]]
+    best = close[np.argsort(-values[close])][:_STARTS]
+    polished = [_polish(objective, points[i], movable[i]) for i in best]
     return polished[int(objective(np.array([point for point, _ in polished])).argmax())]
 
 
@@ -82,11 +85,13 @@ def _climb(objective: Objective, point: Array) -> Array:
     return point
 
 
-def _polish(objective: Objective, point: Array) -> tuple[Array, Array]:
+def _polish(
+    objective: Objective, point: Array, movable: Array | bool = True
+) -> tuple[Array, Array]:
     """Newton's method in log a on the discounts that are not held at an end."""
     point, doubt = point.copy(), np.zeros(len(point))
     for _ in range(60):
-        free = np.flatnonzero(point > 0)
+        free = np.flatnonzero((point > 0) & movable)
         value, slope, slope_error = _slopes(objective, point, free)
         inside = (point[free] < 1) | (slope < 0)
         free, slope, slope_error = free[inside], slope[inside], slope_error[inside]

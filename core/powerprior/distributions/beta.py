@@ -10,6 +10,7 @@ from scipy import special
 
 from powerprior.arrays import Values
 from powerprior.distributions.base import Distribution
+from powerprior.distributions.large_beta import LARGE, large_beta_cdf
 from powerprior.special import deviance, log_gamma_remainder
 
 # Below this total the textbook density keeps eleven digits, and is several times faster.
@@ -48,6 +49,9 @@ class Beta(Distribution):
         return np.where(inside & (total * x > 1e-280), constant - kernel, at_edge)
 
     def _cdf(self, x: Values) -> Values:
+        if self._largest_total > 2 * LARGE and np.size(self.alpha) > 50:
+            with np.errstate(all="ignore"):
+                return large_beta_cdf(self.alpha, self.beta, x)
         return special.betainc(self.alpha, self.beta, x)
 
     def _sf(self, x: Values) -> Values:

@@ -70,7 +70,7 @@ def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[Integral]:
     # Each marginal took the integral in its own order.
     disagreement = abs(marginals[0].panels.log_total - marginals[1].panels.log_total)
     error = max(disagreement, *(marginal.error for marginal in marginals))
-    for size in sizes(16, 190):
+    for size in sizes(16, 400):
         nodes, log_weights = [], []
         for outer, log_weight in zip(*discount_rule(marginals[0], size), strict=True):
             own, own_log_weights = discount_rule(inners[1].given(outer), size)

@@ -1,10 +1,7 @@
 """A fit with its printed summary, against BayesPPD's at its default 10,000 draws."""
 
-import os
 import subprocess
 import sys
-import tempfile
-from functools import partial
 
 import numpy as np
 from harness import peer_seconds, seconds, show
@@ -64,14 +61,8 @@ def simulated(count):
     return list(zip(events.tolist(), sizes.tolist(), strict=True))
 
 
-def processes(*programs):
-    """Each program's median time, with compiled bytecode as in any installed package."""
-    with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
-        calls = [
-            partial(subprocess.check_call, [sys.executable, "-c", p], env=env) for p in programs
-        ]
-        return [seconds(call, repeats=15) for call in calls]
+def process(code):
+    return seconds(lambda: subprocess.check_call([sys.executable, "-c", code]), repeats=21)
 
 
 def main():
@@ -91,10 +82,10 @@ def main():
     show("20 binomial studies", few)
     show(f"200 binomial studies: {many / few:.1f} times as long (target 15)", many)
 
-    floor, first = processes(
-        "import scipy.special",
+    floor = process("import scipy.special")
+    first = process(
         "import powerprior as pp; pp.fit('beta-binomial', historical={'events': 8, 'n': 20},"
-        "current={'events': 4, 'n': 10})",
+        "current={'events': 4, 'n': 10})"
     )
     show("import scipy.special", floor)
     show(f"import and one fit: {first / floor:.2f} times as long (target 1.5)", first)

@@ -53,6 +53,6 @@ def show(label, ours, package=None, theirs=None, target=None):
     if package and theirs is None:
         line += f"   {package} is not installed"
     elif package:
-        line += f"   {package} {theirs * 1e3:>10.1f} ms   ratio {theirs / ours:>8.1f}"
+        line += f"   {package} {theirs * 1e3:>10.1f} ms   ratio {theirs / ours:>8.2f}"
         line += f" (target {target})" if target else ""
     print(line, flush=True)

@@ -1,7 +1,9 @@
 """Runs the benchmarks: python tests/benchmarks/run.py [TOPIC ...]"""
 
 import importlib
+import os
 import sys
+import tempfile
 from pathlib import Path
 
 TOPICS = [
@@ -10,6 +12,9 @@ TOPICS = [
 
 if __name__ == "__main__":
     chosen, sys.argv[1:] = sys.argv[1:] or TOPICS, []
-    for topic in chosen:
-        print(f"\n# {topic}")
-        importlib.import_module(f"bench_{topic}").main()
+    with tempfile.TemporaryDirectory() as cache:
+        # Timed processes get compiled bytecode, as those of any installed package do.
+        os.environ |= {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        for topic in chosen:
+            print(f"\n# {topic}")
+            importlib.import_module(f"bench_{topic}").main()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +19,7 @@ from powerprior.design.posteriors import Posteriors, posteriors_of
 from powerprior.discounts.problem import DEFAULT_TOLERANCE, describe
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
-from powerprior.errors import InputError, PowerPriorError, UnsupportedError
+from powerprior.errors import InputError, PowerPriorError, ToleranceError, UnsupportedError
 from powerprior.inputs import read_studies
 from powerprior.likelihood import Model, Study, study_names
 from powerprior.power_prior import Fit, PowerPrior
@@ -183,7 +184,7 @@ class Arm:
         return self.update(self._studies(outcome))
 
     def _quick_fit(self, outcome: float) -> Fit:
-        """The fit from the quadrature's first pass, if that is close enough."""
+        """The fit from the quadrature's first pass if that is close enough, or its next ones."""
         prior = self.prior
         if (
             len(prior.historical) > 1
@@ -197,6 +198,8 @@ class Arm:
                 or fit.weighted.quadrature == "quasi-monte-carlo"
             ):
                 return fit
+            with contextlib.suppress(ToleranceError):
+                return self.update(self._studies(outcome), _QUICK_ERROR)
         return self.fit(outcome)
 
     def _posteriors(self, key: bytes) -> Posteriors:

@@ -107,7 +107,8 @@ def test_finding_a_model_runs_no_other_hook():
     code = "import sys, powerprior; powerprior.model('normal'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     unwanted = ("conversions", "quadrature.table", "empirical_bayes", "powerprior.testing")
-    assert [name for name in loaded if name.endswith(unwanted)] == []
+    ours = [name for name in loaded if name.startswith("powerprior")]
+    assert [name for name in ours if name.endswith(unwanted)] == []
 
 
 def test_a_rerun_cell_replaces_its_class():

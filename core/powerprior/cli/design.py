@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import multiprocessing
 import signal
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from pathlib import Path
@@ -46,4 +47,5 @@ def _pool(workers: int) -> contextlib.AbstractContextManager[Executor | None]:
         return contextlib.nullcontext()
     # Ctrl-C reaches the workers too. They finish the task in hand, and the rest are cancelled.
     ignored = signal.SIGINT, signal.SIG_IGN
-    return ProcessPoolExecutor(workers, initializer=signal.signal, initargs=ignored)
+    context = multiprocessing.get_context("spawn")  # a fork can deadlock on BLAS threads
+    return ProcessPoolExecutor(workers, context, initializer=signal.signal, initargs=ignored)

@@ -88,6 +88,17 @@ def test_unnormalized_shows_the_prior_that_it_implies():
     assert prior.update(CURRENT).log_evidence == approx(np.log(joint / total), abs=1e-7)
 
 
+def test_unnormalized_takes_a_model_that_cannot_be_hashed():
+    @attrs.frozen(kw_only=True)
+    class Listed(type(pp.model("beta-binomial"))):
+        notes: list = attrs.Factory(list)
+
+    rule = pp.Unnormalized()
+    for studies in (1, 2):  # one rule serves both histories
+        fit = pp.fit(Listed(), historical=HISTORY[:studies], current=CURRENT, discount=rule)
+        assert fit.log_evidence == fit_of(studies, pp.Unnormalized()).log_evidence
+
+
 def test_robust_is_the_two_component_mixture():
     fit = fit_of(2, pp.Robust(0.8))
     full, none = 0.8 * evidence(1, 1), 0.2 * evidence(0, 0)

@@ -13,12 +13,12 @@ from powerprior import fields
 from powerprior.arrays import Values
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.learning import Learning
-from powerprior.discounts.problem import Problem, Settings
+from powerprior.discounts.problem import Problem
 from powerprior.discounts.weighted import Weighted
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError
-from powerprior.likelihood import Model, Study, study_index
+from powerprior.likelihood import study_index
 from powerprior.quadrature.interface import Integral
 from powerprior.quadrature.marginal import prior_distribution
 from powerprior.quadrature.prior import DiscountPrior, beta_prior
@@ -208,19 +208,23 @@ class Unnormalized(Learned):
         if not problem.current:
             return attrs.evolve(result, log_evidence=0.0)
         assert result.log_evidence is not None  # the baseline is proper
-        prior = _implied_prior(self, problem.model, problem.historical, problem.settings)
+        prior = self._implied_prior(problem)
         log_evidence = result.log_evidence - prior.log_value
         return attrs.evolve(result, log_evidence=log_evidence, error=max(result.error, prior.error))
 
     def priors(self, problem: Problem) -> tuple[Distribution, ...]:
-        return _implied_prior(self, problem.model, problem.historical, problem.settings).marginals
+        return self._implied_prior(problem).marginals
 
+    def _implied_prior(self, problem: Problem) -> Integral:
+        """The stated prior times C(a). A fit needs its total, and its summary the marginals."""
+        # Compared, not hashed: a plugin's model or study may hold a list.
+        asked, known = (problem.model, problem.historical, problem.settings), self._latest[0]
+        if known is None or known[0] != asked:
+            learning = self.learning(attrs.evolve(problem, current=()))
+            no_nodes = attrs.evolve(learning.integrand, condense=lambda nodes: nodes[:, :0])
+            known = self._latest[0] = asked, learning.integrate(no_nodes)[1]
+        return known[1]
 
-@functools.lru_cache(maxsize=4)
-def _implied_prior(
-    rule: Unnormalized, model: Model, historical: tuple[Study, ...], settings: Settings
-) -> Integral:
-    """The stated prior times C(a). A fit needs its total, and a summary its marginals."""
-    learning = rule.learning(Problem(model, historical, (), settings))
-    no_nodes = attrs.evolve(learning.integrand, condense=lambda nodes: nodes[:, :0])
-    return learning.integrate(no_nodes)[1]
+    @functools.cached_property
+    def _latest(self) -> list[tuple[object, Integral] | None]:
+        return [None]

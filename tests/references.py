@@ -17,5 +17,9 @@ def cases(name):
 def prior_of(case, **options):
     model = pp.model(case["model"], baseline=case["baseline"], **case.get("constants", {}))
     rule = case["discount"]
-    discount = rule["fixed"] if "fixed" in rule else pp.Learned(*rule["learned"])
+    discount = (
+        rule["fixed"]
+        if "fixed" in rule
+        else pp.Learned(*rule["learned"], upper=rule.get("upper", 1))
+    )
     return pp.PowerPrior(model, historical=case["historical"], discount=discount, **options)

@@ -130,7 +130,7 @@ class DiscountPrior:
         """Log of the probability that truncation keeps."""
         if self.is_plain_beta:
             return 0.0
-        log_total = self.panels.log_total
+        log_total = self._untruncated_panels.log_total
         if self.upper == 1 and abs(log_total) > 1e-6:
             raise InputError(
                 f"the discount's prior must have a density that totals 1 on [0, 1], and this one "
@@ -140,7 +140,13 @@ class DiscountPrior:
 
     @functools.cached_property
     def panels(self) -> Panels:
-        """The density of t, resolved."""
+        """`log_density`, resolved. It totals 1, however little the truncation keeps."""
+        whole = self._untruncated_panels
+        logs, log_total = whole.log_values - self.log_mass, whole.log_total - self.log_mass
+        return attrs.evolve(whole, log_values=logs, log_total=log_total)
+
+    @functools.cached_property
+    def _untruncated_panels(self) -> Panels:
         return Panels.fit(self._log_untruncated, self.edges, 1e-12)
 
     def _log_untruncated(self, t: Values) -> Array:

@@ -21,7 +21,8 @@ LAYERS = [
     "distributions likelihood hyper conversion",
     "quadrature",
     "discounts hookspecs builtin_rules registry plugin",
-    "inputs tables belief borrowing conflict summary power_prior result_table",
+    "inputs tables belief borrowing conflict heterogeneity model_checks summary power_prior "
+    "result_table",
     "convolution contrasts success tipping curvature information bayes_factors trial plan analysis",
     "readings assessment comparison comparison_table influence sensitivities planned_sensitivity",
     "design testing scaffold",

@@ -14,14 +14,16 @@ def binomial(current, *historical, **options):
     return pp.fit("beta-binomial", current=current, historical=historical, **options)
 
 
-def test_the_size_is_n_times_the_ratio_of_variances():
+def test_the_size_by_moments_and_by_the_ratio_of_variances():
     fit = binomial((4, 10), (8, 20), discount=0.5)
-    total = 10 * stats.beta.var(5, 7) / stats.beta.var(9, 13)
-    assert (borrowing(fit).total, borrowing(fit).borrowed) == pytest.approx((total, total - 10))
+    ratio = stats.beta.var(5, 7) / stats.beta.var(9, 13)
+    assert (borrowing(fit).total, borrowing(fit).borrowed) == (20, 10)
+    assert borrowing(fit).by_variance_ratio == pytest.approx(10 * (ratio - 1))
     assert fit.summary().to_dict()["effective_sample_size"] == pytest.approx(
         borrowing(fit).to_dict()
     )
-    assert f"{total - 10:.4g} patients borrowed" in str(fit)
+    assert "10 patients borrowed" in str(fit)
+    assert f"by variance ratio    {10 * (ratio - 1):.4g} borrowed" in str(fit)
     assert borrowing(fit.given(0)).borrowed == 0
 
 

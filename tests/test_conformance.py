@@ -23,7 +23,7 @@ from powerprior.testing import check, conformance_tests, registered
 from powerprior.testing.distribution_checks import check_distribution
 from powerprior.testing.integrands import Decay
 from powerprior.testing.law import Broken
-from powerprior.testing.runner import MODEL_LAWS, QUADRATURE_LAWS, _suite
+from powerprior.testing.runner import MODEL_LAWS, OTHER_LAWS, _suite
 from powerprior_poisson.poisson import Poisson
 from wrong_plugins import WRONG, ObservedIsTheCount, RateForScale
 
@@ -35,13 +35,16 @@ def result_of(law, subject, **changes):
     return _suite(subject, examples).jobs[law]()
 
 
-@pytest.mark.parametrize("name", [*pp.models(), *registry().classes("quadrature rule")])
+@pytest.mark.parametrize(
+    "name", [*pp.models(), *(n for kind in OTHER_LAWS for n in registry().classes(kind))]
+)
 def test_installed_plugins_conform(name):
     found = check(name)
     assert found.passed, found
     skipped = {result.detail for result in found.results if result.status != "passed"}
     if len({result.example for result in found.results}) == 1:
-        assert all("does not provide" in why or "no limit" in why for why in skipped), skipped
+        reasons = "does not provide", "no limit", "is no prior"
+        assert all(any(reason in why for reason in reasons) for why in skipped), skipped
 
 
 @pytest.mark.parametrize("wrong", WRONG, ids=lambda cls: cls.__name__)
@@ -49,12 +52,13 @@ def test_each_wrong_plugin_is_caught_by_its_law(wrong):
     result = result_of(WRONG[wrong], wrong)
     assert result.status == "failed"
     # A crash would mean that the plugin is wrong in some other way than it was meant to be.
-    crashes = wrong.__name__ in ("ScalarOnly", "HoldsALocalClass")
+    crashes = wrong.__name__ in ("ScalarOnly", "HoldsALocalClass", "OneRatioEach", "LogOfZero")
     assert ("Error: " in result.detail) == crashes, result
 
 
 def test_every_law_catches_something():
-    assert {law.name for law in MODEL_LAWS + QUADRATURE_LAWS} == set(WRONG.values())
+    others = [law for _, laws in OTHER_LAWS.values() for law in laws]
+    assert {law.name for law in [*MODEL_LAWS, *others]} == set(WRONG.values())
 
 
 def test_every_optional_capability_is_named_by_a_law():

@@ -37,7 +37,8 @@ def test_every_column_by_brute_force(scale, link, discount):
     ]
     low, high = np.moveaxis(link([[each.interval() for each in line] for line in effects]), -1, 0)
     alone = np.array([fit.theta.var() for fit in every_fit(design.treatment, 6)])
-    borrowed = 6 * (alone / [fit.theta.var() for fit in controls] - 1)
+    means, variances = np.transpose([(fit.theta.mean(), fit.theta.var()) for fit in controls])
+    borrowed = means * (1 - means) / variances - 1 - (6 + 2)
     verdicts = brute_force(design)
     expected = {
         "power": (pairs * verdicts).sum(),
@@ -49,6 +50,7 @@ def test_every_column_by_brute_force(scale, link, discount):
         "discount": weights @ [fit.discounts[0].mean() for fit in controls],
         "ess_mean": weights @ borrowed,
         "ess_max": borrowed.max(),
+        "ess_mean_by_variance_ratio": weights @ (6 * (alone / variances - 1)),
     }
     assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-6)
 
@@ -108,7 +110,10 @@ def test_a_large_arm_by_brute_force():
     ratios = stats.beta(1 + events, 20_001 - events).var() / posteriors.var()
     assert row["width"] == pytest.approx(weights @ (high - low), rel=1e-6)
     assert row["coverage"] == pytest.approx(weights @ ((low < 0.31) & (high > 0.31)), abs=1e-7)
-    assert row["ess_mean"] == pytest.approx(20_000 * (weights @ ratios - 1), rel=1e-6)
+    assert row["ess_mean"] == pytest.approx(5000)
+    assert row["ess_mean_by_variance_ratio"] == pytest.approx(
+        20_000 * (weights @ ratios - 1), rel=1e-6
+    )
 
 
 def test_both_arms_may_borrow():

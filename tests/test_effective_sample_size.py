@@ -180,7 +180,10 @@ def test_a_fit_adds_the_variance_ratio():
         discount=0.5,
     )
     size = pickle.loads(pickle.dumps(ess(fit)))
-    assert size.borrowed == pytest.approx(10 * (stats.beta.var(5, 7) / stats.beta.var(9, 13) - 1))
+    assert size.borrowed == 10
+    assert size.by_variance_ratio == pytest.approx(
+        10 * (stats.beta.var(5, 7) / stats.beta.var(9, 13) - 1)
+    )
     assert json.loads(json.dumps(size.to_dict()))["elir"] == pytest.approx(12)
     with pytest.raises(UndefinedError, match="current data"):
         _ = ess(fit.prior).borrowed

@@ -76,7 +76,9 @@ def test_labelled_discounts_go_by_label(kind):
 def test_a_prior_whose_support_rounds_past_the_range():
     prior = stats.truncnorm(-0.7 / 0.3, (1 - 0.7) / 0.3, 0.7, 0.3)
     assert prior.support()[0] < 0
-    assert pp.Learned(prior).distribution.mean() == approx(prior.mean(), abs=1e-9)
+    assert pp.PowerPrior(
+        "beta-binomial", historical={"events": 1, "n": 3}, discount=prior
+    ).discounts[0].mean() == approx(prior.mean(), abs=1e-9)
 
 
 def test_a_second_opinion_may_be_rough():

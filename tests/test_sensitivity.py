@@ -59,7 +59,10 @@ def test_a_row_against_direct_integration():
     assert row["verdict"] is bool(above(-0.03) > 0.95)
     assert row["estimate"] == pytest.approx(treated.mean() - control.mean())
     assert [above(row["lower"]), above(row["upper"])] == pytest.approx([0.975, 0.025], abs=1e-7)
-    assert row["ess"] == pytest.approx(592 * (stats.beta.var(427, 167) / control.var() - 1))
+    assert row["ess"] == 1236 / 2
+    assert row["ess_by_variance_ratio"] == pytest.approx(
+        592 * (stats.beta.var(427, 167) / control.var() - 1)
+    )
     assert (row["mean_discount"], row["conversion"], row["reason"]) == (0.5, None, None)
 
 
@@ -72,7 +75,7 @@ def test_a_margin_stays_a_difference_of_probabilities():
     assert row["probability"] == pytest.approx(expected, abs=1e-7)
     assert row["probability"] == pytest.approx(0.95, abs=0.02)
     ratio = expit_variance(log_odds((1, 426, 166))) / expit_variance(control)
-    assert row["ess"] == pytest.approx(592 * (ratio - 1), rel=1e-6)
+    assert row["ess_by_variance_ratio"] == pytest.approx(592 * (ratio - 1), rel=1e-6)
     assert (row["conversion"], row["fair"], row["ess_unit"]) == ("log odds", True, "patients")
 
 
@@ -129,7 +132,8 @@ def test_a_log_rate_reports_the_rate_and_the_exposure(unit):
         stats.lognorm(30**-0.5, scale=0.6),
     )
     assert row["estimate"] * unit == pytest.approx(rate.mean())
-    assert row["ess"] / unit == pytest.approx(50 * (alone.var() / rate.var() - 1))
+    assert row["ess"] / unit == pytest.approx(rate.mean() / rate.var() - alone.mean() / alone.var())
+    assert row["ess_by_variance_ratio"] / unit == pytest.approx(50 * (alone.var() / rate.var() - 1))
 
 
 def test_a_conversion_gives_only_the_first_parameter():
@@ -184,7 +188,8 @@ def test_both_arms_borrow_and_every_criterion_is_shown():
     row = one_row(pd.concat([POOLED, more]), "beta-binomial", 1, success=rule)
     assert row["estimate"] == pytest.approx(486 / 660 - 1359 / 1830)
     ratio = stats.beta.var(416, 144) / stats.beta.var(486, 174)
-    assert row["treatment_ess"] == pytest.approx(558 * (ratio - 1))
+    assert row["treatment_ess"] == 100
+    assert row["treatment_ess_by_variance_ratio"] == pytest.approx(558 * (ratio - 1))
     assert row["probability_1"] > 0.8 > 0.5 > row["probability_2"] == row["probability"]
 
 

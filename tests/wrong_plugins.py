@@ -6,12 +6,25 @@ import attrs
 import numpy as np
 from scipy import special, stats
 
-from powerprior.plugin import Beta, Gamma, Integral, Quadrature, ScipyDistribution, Study
+import powerprior as pp
+from powerprior.plugin import (
+    Beta,
+    Check,
+    DiscountRule,
+    Gamma,
+    InputError,
+    Integral,
+    Quadrature,
+    ScipyDistribution,
+    Study,
+    Transformed,
+)
 from powerprior.quadrature.adaptive import Adaptive
 from powerprior.quadrature.grid import Grid
 from powerprior.quadrature.product import Product
 from powerprior_binomial.binomial import BetaBinomial
 from powerprior_binomial.multinomial import Multinomial
+from powerprior_normal.conversions import LogOdds, LogRate
 from powerprior_normal.known_variance import Normal
 from powerprior_normal.linear import Linear
 from powerprior_normal.unknown_variance import NormalUnknownVariance
@@ -437,6 +450,123 @@ class HasNoExamples(Poisson):
     @classmethod
     def examples(cls):
         return []
+
+
+@caught_by("assumptions_are_checked_alike")
+class ChecksTheFirstRow(Poisson):
+    def check_observations(self, columns, study):
+        return [Check("a typical first row", 1 / (1 + columns["outcome"][0]), "it is not")]
+
+
+@caught_by("shares_are_declared")
+class LeavesOutAShare(Multinomial):
+    @property
+    def simplex(self):
+        return self.parameters[:-1]
+
+
+# Discount rules
+
+
+@caught_by("result_is_a_distribution")
+class DrawsFromThePrior(pp.Robust):
+    def apply(self, problem):
+        before = super().apply(attrs.evolve(problem, current=()))
+        return attrs.evolve(super().apply(problem), draw_discounts=before.draw_discounts)
+
+
+@caught_by("posterior_mixes_the_fixed_fits")
+class ReportsOtherDiscounts(DiscountRule):
+    name = "other"
+
+    def apply(self, problem):
+        return attrs.evolve(problem.at(0.5), hyper=problem.at(0.6).hyper)
+
+
+@caught_by("rule_obeys_bayes_rule")
+class CountsTheTruncationTwice(pp.Learned):
+    def apply(self, problem):
+        right = super().apply(problem)
+        extra = self.prior.log_mass * (len(problem.historical) > 3) * bool(problem.current)
+        return attrs.evolve(right, log_evidence=right.log_evidence + extra)
+
+
+@caught_by("rule_obeys_bayes_rule")
+class LooksAtTheData(DiscountRule):
+    name = "peeks"
+    is_prior = True
+
+    def apply(self, problem):
+        return problem.at(0.4 if problem.current else 0.5)
+
+
+@caught_by("priors_are_the_discounts_before_data")
+class StatesAnUncutPrior(pp.Robust):
+    def priors(self, problem):
+        return pp.Robust(self.weight).priors(problem)
+
+
+@caught_by("null_is_the_ratio_of_densities")
+class RebuildsTheProblem(pp.Robust):
+    def apply(self, problem):
+        return super().apply(type(problem)(problem.model, problem.historical, problem.current))
+
+
+@caught_by("answers_do_not_depend_on_earlier_calls")
+class RemembersItsFirstAnswer(DiscountRule):
+    name = "remembers"
+
+    def apply(self, problem):
+        return vars(self).setdefault(
+            "answer", problem.at([0.2, 0.7, 0.5, 1][: len(problem.historical)])
+        )
+
+
+@caught_by("a_study_can_be_left_out")
+@attrs.frozen
+class OneRatioEach(DiscountRule):
+    name = "ratios"
+
+    ratios: tuple = (0.5, 0.25)
+
+    def apply(self, problem):
+        if len(problem.historical) != len(self.ratios):
+            raise InputError("give one ratio for each study")
+        return problem.at(self.ratios)
+
+
+@caught_by("weight_is_the_probability_of_borrowing")
+class WeightOfTheBaseline(pp.Robust):
+    def at_weight(self, weight):
+        return super().at_weight(1 - weight)
+
+
+# Conversions
+
+
+@caught_by("converted_studies_are_valid")
+class LogOfZero(LogRate):
+    def convert(self, study):
+        return {"estimate": math.log(study.events / study.exposure), "se": study.events**-0.5}
+
+
+@caught_by("original_is_a_distribution")
+class NoJacobian(LogRate):
+    def original(self, distribution):
+        return Transformed(distribution, np.exp, np.log, np.zeros_like)
+
+
+@caught_by("conversion_keeps_the_estimate_and_its_precision")
+class VarianceForStandardError(LogOdds):
+    def convert(self, study):
+        right = super().convert(study)
+        return right | {"se": right["se"] ** 2}
+
+
+@caught_by("conversion_keeps_the_estimate_and_its_precision")
+class StaysOnTheLogScale(LogRate):
+    def original(self, distribution):
+        return distribution
 
 
 # Quadrature rules

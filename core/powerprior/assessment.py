@@ -9,9 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
-import numpy as np
 
-from powerprior.borrowing import Borrowing, at_one_discount
+from powerprior.borrowing import Borrowing, Precision, at_one_discount, borrowing
 from powerprior.contrasts import Arm, contrast, error_of, marginal_of
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, PowerPriorError, UnsupportedError
@@ -22,7 +21,8 @@ from powerprior.success import Criterion, Success
 
 _COLUMNS = (
     *("estimate", "sd", "lower", "median", "upper", "probability", "verdict"),
-    *("mean_discount", "ess", "ess_unit", "variance_ratio", "numerical_error"),
+    *("mean_discount", "ess", "ess_method", "ess_unit", "ess_by_variance_ratio"),
+    *("variance_ratio", "numerical_error"),
     *("conversion", "fair", "caution", "reason"),
 )
 CLOSE = "the numerical error could change the verdict"
@@ -78,7 +78,7 @@ class Assessor:
     question: Question
     reading: Reading
     _arms: dict[str, tuple[Fit, Arm]] = attrs.field(factory=dict, init=False)
-    _unborrowed: dict[str, float | None] = attrs.field(factory=dict, init=False)
+    _unborrowed: dict[str, Precision | None] = attrs.field(factory=dict, init=False)
 
     def row(self, fits: Callable[[], Mapping[str, Fit]]) -> dict[str, Any]:
         """The figures of the fits that `fits` gives for each arm, or the reason for having none."""
@@ -118,7 +118,7 @@ class Assessor:
             row |= {"probability": verdict.probability, "verdict": verdict.met}
             if len(verdict.probabilities) > 1:
                 row |= {f"probability_{k}": p for k, p in enumerate(verdict.probabilities, 1)}
-            if abs(min(verdict.surpluses)) < max(errors):
+            if verdict.could_change(max(errors)):
                 row["caution"] = "; ".join(filter(None, [caution, CLOSE]))
         for place, (name, fit) in enumerate(fits.items()):
             if place == 0 or fit.historical:
@@ -147,17 +147,21 @@ class Assessor:
     def _borrowing(self, name: str, fit: Fit, arm: Arm) -> dict[str, Any]:
         conversion, data = self.reading.conversion, self.reading.arms[name]
         parameter = fit.model.parameter(None if conversion else self.question.parameter)
-        with np.errstate(all="ignore"):
+        if conversion is None:
+            borrowed = borrowing(fit, parameter)
+        else:  # in the unit of the data as they were given
+            measure = functools.partial(Precision.of, data.model, data.model.parameters[0])
             if name not in self._unborrowed:
                 alone = at_one_discount(fit.problem, 0.0, parameter)
-                without = None if alone is None else float(original(conversion, alone)._var())
-                self._unborrowed[name] = without
-            variance = float(marginal_of(arm, parameter)._var())
-        borrowed = Borrowing.between(data, self._unborrowed[name], variance)
+                self._unborrowed[name] = measure(original(conversion, alone)) if alone else None
+            after = measure(marginal_of(arm, parameter))
+            borrowed = Borrowing.between(data, self._unborrowed[name], after)
         means = [float(discount.mean()) for discount in fit.discounts]
         return {
             "mean_discount": statistics.fmean(means) if means else None,
             "ess": borrowed.borrowed,
+            "ess_method": borrowed.method,
             "ess_unit": borrowed.unit,
+            "ess_by_variance_ratio": borrowed.by_variance_ratio,
             "variance_ratio": borrowed.variance_ratio,
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -10,11 +11,12 @@ import attrs
 import numpy as np
 
 from powerprior import fields
-from powerprior import hyper as hypers
-from powerprior.arrays import Array
+from powerprior.arrays import Values
 from powerprior.belief import Printable
-from powerprior.discounts.problem import Problem, describe
+from powerprior.discounts.problem import describe
 from powerprior.errors import InputError, UndefinedError
+from powerprior.hyper import Hyper
+from powerprior.likelihood import Model
 from powerprior.power_prior import Fit
 from powerprior.text import number
 
@@ -132,30 +134,15 @@ def _log_null_evidence(fit: Fit, values: dict[str, float]) -> tuple[float, float
     ((name, value),) = values.items()
     if value in fit.parameters[name].support():
         raise InputError(f"a null on {name} alone must lie inside its range, got {value:g}")
-    # p(D | null) = p(D, null) / p(null). Each is integrated over the discounts for itself, because
-    # far in a tail the discounts that matter are not those that carry the fit.
-    problems = (
-        _AtValue(model, fit.historical, current, fit.problem.settings, name=name, value=value)
-        for current in (fit.current, ())
-    )
-    joint, prior = (fit.prior.discount.apply(p) if fit.historical else p.at([]) for p in problems)
-    if joint.log_evidence is None or prior.log_evidence is None:
-        raise fit.problem.improper("the null's evidence needs a proper baseline")
-    return joint.log_evidence - prior.log_evidence, joint.error + prior.error
+    # p(D | null) = p(D) p(null | D) / p(null). Each density is integrated over the discounts for
+    # itself, because far in a tail the discounts that matter are not those that carry the fit.
+    density = functools.partial(_log_density, model, name, value)
+    joint, prior = (each.log_average(density) for each in (fit, fit.prior))
+    return fit.log_evidence + joint[0] - prior[0], joint[1] + prior[1]
 
 
-@attrs.frozen(eq=False, slots=False, kw_only=True)
-class _AtValue(Problem):
-    """A problem whose evidence is the joint density of the data and of one parameter's value."""
-
-    name: str
-    value: float
-
-    def log_marginal(self, discounts: Array) -> Array:
-        rows = np.atleast_2d(discounts)
-        hyper = hypers.batched(self.model, self.posterior_at(rows), len(rows))
-        density = self.model.marginal(hyper, self.name).logpdf(self.value)
-        return np.asarray(super().log_marginal(discounts) + density.reshape(discounts.shape[:-1]))
+def _log_density(model: Model, name: str, value: float, hyper: Hyper) -> Values:
+    return model.marginal(hyper, name).logpdf(value)
 
 
 def _size(log: float) -> str:

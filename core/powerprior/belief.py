@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 import attrs
@@ -33,7 +33,11 @@ class Printable:
 
 @attrs.frozen(eq=False, repr=False)
 class Discounts(Sequence[Distribution]):
-    """Each historical study's discount, by position or by the study's label."""
+    """Each historical study's discount, by position or by the study's label.
+
+    A whole number is a label if some study has it, and otherwise a position. One that could be
+    either, for two different studies, is refused: give the label as text.
+    """
 
     _studies: tuple[Study, ...]
     _distributions: tuple[Distribution, ...]
@@ -47,7 +51,23 @@ class Discounts(Sequence[Distribution]):
     @overload
     def __getitem__(self, key: slice) -> tuple[Distribution, ...]: ...
     def __getitem__(self, key: int | str | slice) -> Distribution | tuple[Distribution, ...]:
-        return self._distributions[study_index(self._studies, key) if isinstance(key, str) else key]
+        if isinstance(key, slice):
+            return self._distributions[key]
+        label = fields.as_label("a study", key)
+        if isinstance(key, str) or not -len(self) <= key < len(self):
+            return self._distributions[study_index(self._studies, label)]
+        if label in self.names and self.names[key] != label:
+            raise InputError(
+                f"{key} is the label of one study and the position of another: give the label as "
+                f"{label!r}, or the position as list(discounts)[{key}]"
+            )
+        return self._distributions[key]
+
+    def __iter__(self) -> Iterator[Distribution]:
+        return iter(self._distributions)
+
+    def __reversed__(self) -> Iterator[Distribution]:
+        return reversed(self._distributions)
 
     def __len__(self) -> int:
         return len(self._distributions)
@@ -84,6 +104,21 @@ class Belief(Printable, abc.ABC):
     @abc.abstractmethod
     def weighted(self) -> Weighted:
         """The weighted hyperparameters that everything else is computed from."""
+
+    @abc.abstractmethod
+    def _solved(self, problem: Problem) -> Weighted:
+        """The answer of this one's discount rule to another problem."""
+
+    def log_average(self, log_function: Callable[[hypers.Hyper], Values]) -> tuple[float, float]:
+        """Log of the mean over the discounts of a function of the hyperparameters, and its error.
+
+        It is integrated afresh, so the function may be largest where the discounts seldom are.
+        """
+        plain = self.weighted
+        scaled = self._solved(attrs.evolve(self.problem, log_factor=log_function))
+        if plain.log_evidence is None or scaled.log_evidence is None:
+            raise self.problem.improper("this average over the discounts needs a proper baseline")
+        return scaled.log_evidence - plain.log_evidence, scaled.error + plain.error
 
     @property
     def model(self) -> Model:
@@ -126,12 +161,9 @@ class Belief(Printable, abc.ABC):
         Give the study's fields that are not random, its size, or a study to be `like`.
         `outcome` picks among several, and defaults to the first.
         """
-        model, weighted = self.model, self.weighted
         is_study = isinstance(like, Mapping | Study)
-        planned = model.study(like) if is_study else model.planned(like, **size)
-        limits = weighted.limits.get(model.parameters[0], (None, None))
-        every = hypers.predictives(model, weighted.hyper, weighted.weights, planned, limits)
-        return hypers.pick(every, outcome)
+        planned = self.model.study(like) if is_study else self.model.planned(like, **size)
+        return hypers.pick(self.weighted.predictives(planned), outcome)
 
     def draws(self, size: int = 4000, *, seed: int = 0) -> dict[str, Array]:
         """Joint draws of each parameter and of `discount`, as one chain.

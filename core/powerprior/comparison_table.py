@@ -15,7 +15,10 @@ from powerprior.result_table import Cell, ResultTable
 from powerprior.success import Success, shown_probability
 from powerprior.text import number
 
-_HIDDEN = "sd", "median", "ess_unit", "variance_ratio", "conversion", "caution"
+_HIDDEN = (
+    *("sd", "median", "conversion", "caution"),
+    *("ess_method", "ess_unit", "ess_by_variance_ratio", "variance_ratio"),
+)
 _LAST = "numerical_error", "conversion", "fair", "caution", "reason"
 
 
@@ -57,6 +60,8 @@ class Comparison(ResultTable):
         notes += _size_notes(rows) + _conversion_notes(readings)
         if not any(row["ess"] is not None for row in rows):
             hidden -= {"variance_ratio"}
+        if len(_distinct(rows, "ess_method")) > 1:
+            hidden -= {"ess_method"}
         names = sorted(dict.fromkeys(k for row in rows for k in row), key=_LAST.__contains__)
         return cls.of(
             kind,
@@ -139,14 +144,15 @@ def _verdict_notes(rows: list[dict[str, Any]], choices: tuple[str, ...]) -> list
     return [*notes, f"In row {_few(close)}, {CLOSE}."] if close else notes
 
 
+def _distinct(rows: list[dict[str, Any]], column: str) -> list[str]:
+    return list(dict.fromkeys(row[column] for row in rows if row["ess"] is not None))
+
+
 def _size_notes(rows: list[dict[str, Any]]) -> list[str]:
-    units = dict.fromkeys(row["ess_unit"] for row in rows if row["ess"] is not None)
+    units, methods = (" or ".join(_distinct(rows, name)) for name in ("ess_unit", "ess_method"))
     notes = []
     if units:
-        notes.append(
-            f"ess is the effective sample size borrowed, in {' or '.join(units)}, "
-            "by the ratio of posterior variances."
-        )
+        notes.append(f"ess is the effective sample size borrowed, in {units}, by {methods}.")
     if any(row["ess"] is None and row["reason"] is None for row in rows):
         notes.append(
             "An effective sample size needs the current study's size, and a finite variance "

@@ -14,6 +14,7 @@ from powerprior.belief import Printable
 from powerprior.discounts.problem import Problem
 from powerprior.errors import UndefinedError
 from powerprior.likelihood import Study, study_names
+from powerprior.text import tail_probability
 
 #: The chance that data which do come from the pooled prior are said to conflict, at most.
 LEVEL = 0.05
@@ -56,7 +57,7 @@ class Conflict(Printable):
 
     @property
     def _tail(self) -> str:
-        size = f"{self.probability:.2g}" if self.probability > 1e-100 else "below 1e-100"
+        size = tail_probability(self.probability)
         return f"the {self.side} prior-predictive tail probability of {self.outcome} is {size}"
 
     def __str__(self) -> str:

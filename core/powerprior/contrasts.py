@@ -13,7 +13,7 @@ from powerprior import fields
 from powerprior.arrays import Array, Values
 from powerprior.belief import Belief, Printable
 from powerprior.convolution.gap import Gap
-from powerprior.convolution.moments import factor_moments, product_moments
+from powerprior.convolution.moments import LearnedArm, factor_moments, product_moments
 from powerprior.convolution.unbounded import Unbounded
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
@@ -88,8 +88,8 @@ class Contrast(Printable, Distribution):
         scale, tolerance = self.scale, self._gap.tolerance
         if scale.is_ratio:
             return product_moments(
-                factor_moments(treatment, self._widest(self.treatment), scale, 1, tolerance),
-                factor_moments(control, self._widest(self.control), scale, -1, tolerance),
+                factor_moments(treatment, self._learned(self.treatment), scale, 1, tolerance),
+                factor_moments(control, self._learned(self.control), scale, -1, tolerance),
             )
         (first, first_sd), (second, second_sd) = treatment.moments, control.moments
         if 1e3 * (first_sd + second_sd) < abs(second):
@@ -97,13 +97,10 @@ class Contrast(Printable, Distribution):
         sd = math.hypot(first_sd, second_sd)
         return first - second, sd * sd
 
-    def _widest(self, arm: Arm) -> Distribution | None:
-        """A learned discount's component at the least borrowing that its prior allows."""
-        if not isinstance(arm, Belief) or len(arm.weighted.weights) == 1:
-            return None
-        lowest = np.array([discount.support()[0] for discount in arm.weighted.discounts])
-        hyper = arm.problem.posterior_at(np.maximum(lowest, 1e-100))
-        return arm.model.marginal(hyper, arm.model.parameter(self.parameter))
+    def _learned(self, arm: Arm) -> LearnedArm | None:
+        if isinstance(arm, Belief) and arm.weighted.decay:
+            return LearnedArm(arm, arm.model.parameter(self.parameter))
+        return None
 
     def _mean(self) -> Values:
         return np.float64(self._moments[0])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import datetime
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -21,6 +23,8 @@ LARGEST_COUNT = 2**53
 
 def as_real(name: str, value: Any, *, infinite: bool = False) -> float:
     """`value` as a float. Booleans, text and NaN are refused, and infinity unless allowed."""
+    if type(value) not in (int, float):
+        refuse_times(name, value)
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         value = value.item()
     if type(value) not in (int, float) and (
@@ -34,6 +38,16 @@ def as_real(name: str, value: Any, *, infinite: bool = False) -> float:
     if math.isnan(number) or (math.isinf(number) and not infinite):
         raise InputError(f"{name} must be a finite number, got {value}")
     return number
+
+
+def refuse_times(name: str, value: Any) -> None:
+    """NumPy would turn a duration or a date into a count of its own unit, such as nanoseconds."""
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind in ("m", "M") or isinstance(value, datetime.timedelta | datetime.date):
+        raise InputError(
+            f"{name} must be a number, and is a duration or a date. Give it in the unit that you "
+            "mean, such as durations / np.timedelta64(1, 'D') for days"
+        )
 
 
 def as_non_negative(name: str, value: Any) -> float:
@@ -80,8 +94,10 @@ def as_switch(name: str, value: Any) -> bool:
 
 
 def as_label(name: str, value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
+    if isinstance(value, bool | np.timedelta64) or not isinstance(value, str | int | np.integer):
         raise InputError(f"{name} must be a name or a whole number, got {value!r}")
+    if isinstance(value, int):
+        as_real(name, value)  # Python will not print a number of thousands of digits
     return str(value)
 
 
@@ -105,6 +121,25 @@ def as_entries(name: str, value: Any) -> list[Any]:
     return list(value)
 
 
+class _Snapshot(dict[Any, Any]):
+    """A dictionary that cannot be changed. Unlike a mapping proxy it pickles."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+        raise TypeError("this mapping cannot be changed; make a new object with other values")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Snapshot, (dict(self),)
+
+
+def as_snapshot(name: str, value: Any) -> Any:
+    """A deep copy, with its mappings read-only, that the caller's later changes do not reach."""
+    if isinstance(value, Mapping):
+        return _Snapshot({key: as_snapshot(name, entry) for key, entry in value.items()})
+    return copy.deepcopy(value)
+
+
 def _has_entries(value: Any) -> bool:
     is_text = isinstance(value, str | bytes)
     return isinstance(value, Iterable) and not is_text and getattr(value, "ndim", 1) > 0
@@ -116,7 +151,7 @@ def each(check: Callable[[str, Any], Any], default: Any = attrs.NOTHING) -> Any:
     def convert(name: str, value: Any) -> Any:
         if hasattr(value, "keys"):
             pairs = zip(as_names(name, value.keys()), dict(value).values(), strict=True)
-            return {key: check(f"{name} of {key!r}", entry) for key, entry in pairs}
+            return _Snapshot({key: check(f"{name} of {key!r}", entry) for key, entry in pairs})
         if not _has_entries(value):
             return check(name, value)
         entries = enumerate(as_entries(name, value), 1)

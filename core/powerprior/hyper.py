@@ -112,6 +112,15 @@ def predictives(
     }
 
 
+def drawn_simplex(model: Model, hyper: Hyper) -> tuple[str, ...]:
+    """The parameters in (0, 1) that add to 1 in joint draws at one set of proper `hyper`."""
+    names = tuple(k for k in model.parameters if model.marginal(hyper, k).support() == (0, 1))
+    if len(names) < 2:
+        return ()
+    draws = model.draw(batched(model, hyper, 16), np.random.default_rng(0))
+    return names if np.allclose(sum(draws[name] for name in names), 1) else ()
+
+
 def pick(distributions: dict[str, Distribution], outcome: str | None) -> Distribution:
     """The distribution of the named outcome, or of the first."""
     if outcome is None:

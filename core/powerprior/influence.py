@@ -47,10 +47,11 @@ def leave_one_out(
 
 
 def _refitted(arms: dict[str, Fit], left_out: dict[str, int]) -> dict[str, Fit]:
-    return arms | {arm: _without(arms[arm], index) for arm, index in left_out.items()}
+    return arms | {arm: without_study(arms[arm], index) for arm, index in left_out.items()}
 
 
-def _without(fit: Fit, index: int) -> Fit:
+def without_study(fit: Fit, index: int) -> Fit:
+    """The fit less one historical study. The others keep their names."""
     pairs = zip(fit.historical, study_names(fit.historical), strict=True)
     kept = [attrs.evolve(study, study=name) for study, name in pairs]
     del kept[index]

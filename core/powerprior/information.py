@@ -12,7 +12,7 @@ import numpy as np
 from powerprior import hyper as hypers
 from powerprior.arrays import Array
 from powerprior.belief import Printable
-from powerprior.borrowing import Borrowing, borrowing
+from powerprior.borrowing import VARIANCE_RATIO, Borrowing, borrowing, moment_size
 from powerprior.curvature import Curvature
 from powerprior.distributions.mixture import Mixture
 from powerprior.errors import (
@@ -29,6 +29,11 @@ from powerprior.text import number, table
 _WORST_ERROR = 1e-3
 #: Curvature magnifies the error of the nodes for the discounts by up to about this factor.
 _MAGNIFIED = 50
+NEGATIVE_ELIR = (
+    "A negative ELIR is no count. It means that on average the prior's log density curves upwards, "
+    "as it does for a mixture of narrow and wide parts near an end of the range, so ELIR cannot "
+    "measure this prior. It does not mean that the prior takes information away."
+)
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -48,17 +53,24 @@ class EffectiveSampleSize(Printable):
 
     @functools.cached_property
     def borrowing(self) -> Borrowing:
-        """The details of `borrowed`: the ratio of variances, and the total size."""
+        """The details of `borrowed`: its method, the ratio of variances, and the total size."""
         if self.fit is None:
-            raise UndefinedError("the ratio of posterior variances needs current data")
+            raise UndefinedError("what was borrowed needs current data")
         return borrowing(self.fit)
 
     @property
     def borrowed(self) -> float:
-        """What the history added to the fit, by the ratio of variances. It can be negative."""
+        """What the history added to the fit, by `borrowing.method`. It can be negative."""
         if self.borrowing.borrowed is None:
             raise UndefinedError(self.borrowing.reason)
         return self.borrowing.borrowed
+
+    @property
+    def by_variance_ratio(self) -> float:
+        """What the history added, by the ratio of posterior variances."""
+        if self.borrowing.by_variance_ratio is None:
+            raise UndefinedError(self.borrowing.reason or "the current study's size is not known")
+        return self.borrowing.by_variance_ratio
 
     @property
     def elir(self) -> float:
@@ -92,20 +104,12 @@ class EffectiveSampleSize(Printable):
     @functools.cached_property
     def moment(self) -> float:
         """The size of the conjugate prior that has the prior's mean and variance."""
-        model, figures = self.prior.model, self.prior.theta.figures
-        mean, variance = figures.mean, figures.sd**2
-        if not math.isfinite(variance):
+        prior = self.prior
+        if not math.isfinite(prior.theta.figures.sd):
             raise UndefinedError("the prior has no finite variance")
-        if model.supports("moment_size"):
-            return float(model.moment_size(mean, variance))
-        if model.parameters[0] in model.outcome_fields:
-            # One unit's outcome estimates theta, and varies by its own noise and by the prior.
-            return float(self.prior.predictive(1, outcome=model.parameters[0]).var() / variance - 1)
-        # The prior mean of one unit's sampling variance, from those two moments alone.
-        low, high = self.prior.theta.support()
-        step = min(figures.sd, (mean - low) / 2, (high - mean) / 2)
-        below, at, above = 1 / model.fisher_information(mean + step * np.array([-1, 0, 1]))
-        return float(at / variance + (below - 2 * at + above) / (2 * step**2))
+        return moment_size(
+            prior.model, prior.model.parameters[0], prior.theta, lambda: prior.weighted
+        )
 
     def _mixture(self, hyper: hypers.Hyper, weights: Array) -> Mixture:
         model = self.prior.model
@@ -121,26 +125,33 @@ class EffectiveSampleSize(Printable):
     def to_dict(self) -> dict[str, Any]:
         """Each method's figure, or None and the reason for that."""
         content: dict[str, Any] = {"unit": self.unit, "reasons": {}}
-        for name in ("elir", "moment") if self.fit is None else ("borrowed", "elir", "moment"):
+        for name in self._labels:
             try:
                 content[name] = getattr(self, name)
             except PowerPriorError as error:
                 kind = "undefined" if isinstance(error, UndefinedError) else "not available"
                 content[name], content["reasons"][name] = None, f"{kind}: {error}"
-        return content | {"elir_error": None if content["elir"] is None else self.elir_error}
+        elir = content["elir"]
+        content["method"] = None if self.fit is None else self.borrowing.method
+        content["notes"] = [NEGATIVE_ELIR] if elir is not None and elir < -self.elir_error else []
+        return content | {"elir_error": None if elir is None else self.elir_error}
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        labels = {"elir": "the prior's, by ELIR", "moment": "the prior's, by moments"}
+        if self.fit is None:
+            return labels
+        fitted = {"borrowed": self.borrowing.method, "by_variance_ratio": VARIANCE_RATIO}
+        return {name: f"borrowed, by {method}" for name, method in fitted.items()} | labels
 
     def __str__(self) -> str:
-        content = self.to_dict()
-        labels = {
-            "borrowed": "borrowed, by the variance ratio",
-            "elir": "the prior's, by ELIR",
-            "moment": "the prior's, by moments",
-        }
-        texts = {name: number(content[name]) for name in labels if name in content}
+        content, labels = self.to_dict(), self._labels
+        texts = {name: number(content[name]) for name in labels}
         if content["elir"] is not None and self.elir_error > 1e-4 * max(abs(self.elir), 1):
             texts["elir"] += f" (numerical error {self.elir_error:.1g})"
-        rows = [[labels[name], text] for name, text in (texts | content["reasons"]).items()]
-        return table([["Effective sample size", self.unit], *rows], left=2)
+        rows = {labels[name]: text for name, text in (texts | content["reasons"]).items()}
+        sizes = table([("Effective sample size", self.unit), *rows.items()], left=2)
+        return "\n\n".join([sizes, *content["notes"]])
 
 
 def effective_sample_size(source: PowerPrior | Fit) -> EffectiveSampleSize:

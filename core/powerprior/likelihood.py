@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import abc
 import contextlib
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -14,9 +14,27 @@ from powerprior.arrays import Values
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, UnsupportedError, unknown
 from powerprior.example import Example
-from powerprior.fields import as_label, build, checked
+from powerprior.fields import as_fraction, as_label, build, checked
 
 Parameters = Mapping[str, Values]
+
+
+class Check(NamedTuple):
+    """A test of one of a model's assumptions on one study's observations."""
+
+    #: What is assumed, to follow "the model's assumption of", such as "a constant hazard".
+    assumption: str
+    #: The chance of so large a departure if the assumption holds.
+    probability: float
+    #: What the observations show, as a clause with its figures.
+    finding: str
+
+
+def _as_checks(name: str, value: Any) -> tuple[Check, ...]:
+    try:
+        return tuple(Check(str(what), as_fraction(name, p), str(seen)) for what, p, seen in value)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a list of Check, got {value!r}") from None
 
 
 @attrs.frozen(kw_only=True)
@@ -24,6 +42,13 @@ class Study:
     """One study's data. A plugin subclasses it and adds validated fields."""
 
     study: str | None = checked(as_label, None)
+    #: What `check_observations` found, if the study came as raw observations.
+    assumption_checks: tuple[Check, ...] = checked(
+        _as_checks, (), alias="_checks", eq=False, repr=False
+    )
+
+
+_NOT_DATA = "study", "assumption_checks"
 
 
 @attrs.frozen(kw_only=True)
@@ -111,6 +136,14 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
         """The parameters' names. The first is the one that results call `theta`."""
         return ("theta",)
 
+    @property
+    def simplex(self) -> tuple[str, ...] | None:
+        """The parameters that are shares of one whole, and so add to 1.
+
+        A design that moves one of them rescales the others. None leaves it to the joint draws.
+        """
+        return None
+
     def for_studies(self, studies: Sequence[StudyT]) -> Self:
         """This model, fitted to the shape of the data, such as its number of categories.
 
@@ -121,7 +154,7 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
 
     def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
         """The ways to read a table with these column names. The first that it satisfies is used."""
-        own = [field for field in attrs.fields(self.study_type) if field.name != "study"]
+        own = [field for field in attrs.fields(self.study_type) if field.name not in _NOT_DATA]
         summaries = Layout(
             required=tuple(field.name for field in own if field.default is attrs.NOTHING),
             optional=tuple(field.name for field in own if field.default is not attrs.NOTHING),
@@ -140,7 +173,7 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
 
     def data(self, study: StudyT) -> dict[str, Any]:
         """The study as outputs show it: a few plain numbers, or short lists of them."""
-        return attrs.asdict(study, filter=lambda field, _: field.name != "study")
+        return attrs.asdict(study, filter=lambda field, _: field.name not in _NOT_DATA)
 
     def planned(self, size: float | None = None, **fields: Any) -> StudyT:
         """A study that has not been run, from its size or from its fields that are not random."""
@@ -169,6 +202,10 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
     def from_observations(self, columns: Mapping[str, Any]) -> StudyT:
         """A study from one sequence for each of `observation_fields`."""
         raise self._lacks("from_observations")
+
+    def check_observations(self, columns: Mapping[str, Any], study: StudyT) -> Iterable[Check]:
+        """Tests of the model's assumptions on the valid raw observations that gave `study`."""
+        return ()
 
     def sampling(self, parameters: Parameters, planned: StudyT) -> Distribution:
         """The distribution of the one outcome field, which must be a sufficient statistic."""
@@ -248,7 +285,9 @@ class ConjugateLikelihood(abc.ABC, Generic[StudyT, HyperT]):
         elif isinstance(data, Mapping) and raw and raw[0] in data:
             for key in data.keys() - {*raw, "study"}:
                 raise unknown("field of raw observations", key, (*raw, "study"))
-            study = attrs.evolve(self.from_observations(data), study=data.get("study"))
+            study = self.from_observations(data)
+            checks = tuple(self.check_observations(data, study))
+            study = attrs.evolve(study, study=data.get("study"), _checks=checks)
         else:
             study = build(self.study_type, data)
         return study  # type: ignore[no-any-return]

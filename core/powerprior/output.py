@@ -15,7 +15,7 @@ from powerprior.errors import InputError
 from powerprior.version import __version__
 
 #: The version of the JSON layout. It rises when a key changes its meaning or goes away.
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 
 
 def to_json(kind: str, content: Mapping[str, Any]) -> str:

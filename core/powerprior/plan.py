@@ -13,6 +13,8 @@ from powerprior.errors import InputError
 from powerprior.likelihood import Model
 from powerprior.trial import Trial
 
+TOO_LONG = "has a number of thousands of digits, or brackets nested hundreds deep"
+
 
 def _typed(meaning: str, *types: type, default: Any = None) -> Any:
     def check(name: str, value: Any) -> Any:
@@ -69,6 +71,8 @@ class Plan:
             raise InputError(f"{path} is not valid TOML: {error}") from None
         except InputError as error:
             raise type(error)(f"{path}: {error}") from None
+        except (ValueError, RecursionError):  # Python's own limits, which tomllib passes on
+            raise InputError(f"{path} {TOO_LONG}") from None
         return attrs.evolve(plan, data=plan.data and str(path.parent / plan.data))
 
     def trial(self) -> Trial:

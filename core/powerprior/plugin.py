@@ -15,7 +15,7 @@ from powerprior.distributions.wrappers import ScipyDistribution, Transformed
 from powerprior.errors import InputError, UnsupportedError
 from powerprior.example import Example
 from powerprior.hookspecs import hookimpl
-from powerprior.likelihood import ConjugateLikelihood, Layout, Model, Parameters, Study
+from powerprior.likelihood import Check, ConjugateLikelihood, Layout, Model, Parameters, Study
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
 from powerprior.quadrature.marginal import Discount
 from powerprior.quadrature.prior import FLOOR
@@ -24,6 +24,7 @@ __all__ = [
     "FLOOR",
     "Array",
     "Beta",
+    "Check",
     "Compound",
     "ConjugateLikelihood",
     "Conversion",

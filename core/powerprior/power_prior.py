@@ -17,9 +17,11 @@ from powerprior.discounts.independent import Each
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.problem import Problem, Settings
 from powerprior.discounts.weighted import Weighted
-from powerprior.errors import InputError, UndefinedError
+from powerprior.errors import InputError, UndefinedError, unknown
+from powerprior.heterogeneity import Heterogeneity, check_heterogeneity
 from powerprior.inputs import read_discount, read_studies
 from powerprior.likelihood import Model, Study
+from powerprior.model_checks import ModelCheck, model_checks
 from powerprior.quadrature.choice import second_opinion
 from powerprior.quadrature.interface import Quadrature
 from powerprior.summary import CrossCheck, Summary, describe_prior, summarize
@@ -66,12 +68,25 @@ class PowerPrior(Belief):
             raise UndefinedError(
                 f"{self.discount} has no prior of its own: it depends on the current data"
             )
-        return _apply(self.discount, self.problem)
+        return self._solved(self.problem)
+
+    def _solved(self, problem: Problem) -> Weighted:
+        return self.discount.apply(problem) if problem.historical else problem.at([])
 
     @functools.cached_property
     def discounts(self) -> Discounts:
         priors = self.discount.priors(self.problem) if self.historical else ()
         return Discounts(self.historical, priors)
+
+    @functools.cached_property
+    def heterogeneity(self) -> Heterogeneity:
+        """Whether the historical studies differ from each other by more than chance."""
+        return check_heterogeneity(self.model, self.historical)
+
+    @property
+    def model_checks(self) -> tuple[ModelCheck, ...]:
+        """The model's tests of its own assumptions, in each study that came as patients' rows."""
+        return model_checks(self.problem)
 
     def update(
         self,
@@ -87,12 +102,14 @@ class PowerPrior(Belief):
         settings = _tuned(self.problem.settings, tolerance, quadrature, seed)
         prior = self if model == self.model else self.replace(model=model)
         problem = Problem(model, self.historical, studies[len(self.historical) :], settings)
-        return Fit(prior, problem, _apply(self.discount, problem))
+        return Fit(prior, problem, self._solved(problem))
 
     def replace(self, **changes: Any) -> PowerPrior:
         """The same prior with other arguments, such as `replace(discount=0.5)`."""
         arguments = self.problem.settings.arguments
         arguments |= {"model": self.model, "historical": self.historical, "discount": self.discount}
+        for name in changes.keys() - arguments.keys():
+            raise unknown("argument", name, arguments)
         return PowerPrior(**(arguments | changes))
 
     def given(self, discount: Any) -> PowerPrior:
@@ -153,6 +170,9 @@ class Fit(Belief):
     def weighted(self) -> Weighted:
         return self._weighted
 
+    def _solved(self, problem: Problem) -> Weighted:
+        return self.prior._solved(problem)
+
     @property
     def current(self) -> tuple[Study, ...]:
         """The current studies."""
@@ -178,8 +198,18 @@ class Fit(Belief):
         return check_conflict(self.problem)
 
     @property
+    def heterogeneity(self) -> Heterogeneity:
+        """Whether the historical studies differ from each other by more than chance."""
+        return self.prior.heterogeneity
+
+    @property
+    def model_checks(self) -> tuple[ModelCheck, ...]:
+        """The model's tests of its own assumptions, in each study that came as patients' rows."""
+        return model_checks(self.problem)
+
+    @property
     def borrowing(self) -> Borrowing:
-        """The effective sample size, from the posterior variances without and with borrowing."""
+        """The effective sample size that the history added."""
         return borrowing(self)
 
     def replace(self, **changes: Any) -> Fit:
@@ -205,7 +235,7 @@ class Fit(Belief):
         rule = registry.quadrature_rule(quadrature or second_opinion(used, self.weighted.dimension))
         settings = Settings(None, rule, self.problem.settings.seed + 1, strict=False)
         problem = attrs.evolve(self.problem, settings=settings)
-        other = Fit(self.prior, problem, _apply(self.prior.discount, problem))
+        other = Fit(self.prior, problem, self._solved(problem))
         return CrossCheck.between(self, other)
 
     def summary(self) -> Summary:
@@ -235,10 +265,6 @@ def fit(
         quadrature=quadrature,
         seed=seed,
     ).update(current)
-
-
-def _apply(rule: DiscountRule, problem: Problem) -> Weighted:
-    return rule.apply(problem) if problem.historical else problem.at([])
 
 
 def _tuned(

@@ -56,6 +56,10 @@ class Criterion(Printable):
         """The probability of the claim, given the distribution of its quantity."""
         return quantity.sf(self.margin) if self.side == "above" else quantity.cdf(self.margin)
 
+    def surplus(self, chance: float) -> float:
+        """Above 0 if this probability meets the criterion. A tie, within rounding, does not."""
+        return chance - self.probability - _TIE * min(self.probability, 1 - self.probability)
+
     @property
     def subject(self) -> str:
         """The quantity as text."""
@@ -191,14 +195,17 @@ class Verdict(Printable):
     @property
     def surpluses(self) -> tuple[float, ...]:
         """How far each probability is above the one that its criterion needs."""
-        pairs = zip(self.probabilities, self.rule.criteria, strict=True)
-        return tuple(chance - criterion.probability for chance, criterion in pairs)
+        return tuple(map(Criterion.surplus, self.rule.criteria, self.probabilities))
+
+    @property
+    def each_met(self) -> tuple[bool, ...]:
+        """Whether each criterion is met. A tie, to within rounding, does not meet it."""
+        return tuple(surplus > 0 for surplus in self.surpluses)
 
     @property
     def met(self) -> bool:
-        """Whether every criterion is met. A tie, to within rounding, does not meet it."""
-        needed = (criterion.probability for criterion in self.rule.criteria)
-        return all(s > _TIE * min(p, 1 - p) for s, p in zip(self.surpluses, needed, strict=True))
+        """Whether every criterion is met."""
+        return all(self.each_met)
 
     def __bool__(self) -> bool:
         return self.met  # or `if rule.evaluate(...)` would pass every trial
@@ -240,7 +247,12 @@ class Verdict(Printable):
     @property
     def is_close(self) -> bool:
         """Whether the numerical error could change the verdict."""
-        return abs(min(self.surpluses)) < self.numerical_error
+        return self.could_change(self.numerical_error)
+
+    def could_change(self, error: float) -> bool:
+        """Whether an error of this size in a probability could change the verdict."""
+        needed = self.rule.criteria[self.deciding].probability
+        return abs(self.probability - needed) < error
 
     @functools.cached_property
     def _before(self) -> tuple[tuple[float | None, ...], str | None]:
@@ -254,7 +266,7 @@ class Verdict(Printable):
     def to_dict(self) -> dict[str, Any]:
         """The same content as plain dictionaries, lists and numbers."""
         priors, reason = self._before
-        rows = zip(self.rule.criteria, self.probabilities, priors, strict=True)
+        rows = zip(self.rule.criteria, self.each_met, self.probabilities, priors, strict=True)
         return {
             "rule": str(self.rule),
             "met": self.met,
@@ -265,11 +277,11 @@ class Verdict(Printable):
                 {
                     "claim": criterion.claim,
                     "rule": criterion.to_dict(),
-                    "met": after > criterion.probability,
+                    "met": met,
                     "probability": after,
                     "prior_probability": before,
                 }
-                for criterion, after, before in rows
+                for criterion, met, after, before in rows
             ],
             "numerical_error": self.numerical_error,
             "within_numerical_error": self.is_close,
@@ -278,12 +290,12 @@ class Verdict(Printable):
     def __str__(self) -> str:
         priors, reason = self._before
         rows = [["Success rule", "Verdict", "Posterior", "Prior"]]
-        for criterion, after, before in zip(
-            self.rule.criteria, self.probabilities, priors, strict=True
+        for criterion, met, after, before in zip(
+            self.rule.criteria, self.each_met, self.probabilities, priors, strict=True
         ):
             needed = criterion.probability
             prior = "undefined" if before is None else shown_probability(before, needed)
-            verdict = "met" if after > needed else "not met"
+            verdict = "met" if met else "not met"
             rows.append([str(criterion), verdict, shown_probability(after, needed), prior])
         lines = [table(rows, left=2)]
         if len(priors) > 1:

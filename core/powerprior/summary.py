@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from powerprior.belief import Printable
-from powerprior.borrowing import Borrowing, at_one_discount
+from powerprior.borrowing import MOMENTS, Borrowing, at_one_discount, borrowing
 from powerprior.conflict import Conflict
 from powerprior.discounts.problem import Problem, describe
 from powerprior.distributions.base import Figures
 from powerprior.errors import ImproperError, UndefinedError, UnsupportedError
+from powerprior.heterogeneity import Heterogeneity
 from powerprior.likelihood import study_names
+from powerprior.model_checks import ModelCheck
 from powerprior.text import number, table
 
 if TYPE_CHECKING:
@@ -43,21 +46,25 @@ class Summary(Printable):
     log_evidence: float | None
     #: The check, or why there is none.
     conflict: Conflict | str
+    heterogeneity: Heterogeneity
+    model_checks: tuple[ModelCheck, ...]
     numerical_error: float
     quadrature: str | None
 
     @property
     def notes(self) -> list[str]:
         """What the figures mean, in plain words."""
-        notes = [str(self.conflict)] if self.problem.historical else []
+        conflict = [str(self.conflict)] if self.problem.historical else []
+        return [*conflict, *cautions(self.heterogeneity, self.model_checks), *self.discount_notes]
+
+    @property
+    def discount_notes(self) -> list[str]:
+        """What the discounts' figures mean."""
         pairs = zip(self._names, self.discount_priors, self.discounts, strict=False)
         still = [name for name, before, after in pairs if _barely_moved(before, after)]
-        if still:
-            which = "" if len(still) == len(self.discounts) else f" of {', '.join(still)}"
-            notes.append(
-                f"The data barely moved the discount{which}, so its prior decides the borrowing."
-            )
-        return notes
+        which = "" if len(still) == len(self.discounts) else f" of {', '.join(still)}"
+        note = f"The data barely moved the discount{which}, so its prior decides the borrowing."
+        return [note] if still else []
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -90,6 +97,8 @@ class Summary(Printable):
             "log_evidence": self.log_evidence,
             "effective_sample_size": self.borrowing and self.borrowing.to_dict(),
             "conflict": None if isinstance(conflict, str) else conflict.to_dict(),
+            "heterogeneity": self.heterogeneity.to_dict(),
+            "model_checks": [check.to_dict() for check in self.model_checks],
             "notes": self.notes,
             "numerical_error": self.numerical_error,
             "quadrature": self.quadrature,
@@ -116,6 +125,9 @@ class Summary(Printable):
         method = f" ({self.quadrature} quadrature)" if self.quadrature else ""
         exact = not (self.numerical_error or self.quadrature)
         closing = [["Effective sample size", str(self.borrowing)]] if self.borrowing else []
+        other = self.borrowing.by_variance_ratio if self.borrowing else None
+        if self.borrowing and self.borrowing.method == MOMENTS and other is not None:
+            closing.append(["  by variance ratio", f"{number(other)} borrowed"])
         closing += [
             ["Log evidence", evidence],
             [
@@ -134,8 +146,6 @@ def summarize(fit: Fit) -> Summary:
     first = model.parameters[0]
     limits = (at_one_discount(problem, discount, first) for discount in (0.0, 1.0))
     none, full = (None if limit is None else limit.figures for limit in limits)
-    without = None if none is None else none.sd**2
-    borrowing = Borrowing.between(problem, without, parameters[first].sd ** 2)
     conflict: Conflict | str
     try:
         conflict = fit.conflict
@@ -149,18 +159,27 @@ def summarize(fit: Fit) -> Summary:
         parameters=parameters,
         no_borrowing=none,
         full_borrowing=full,
-        borrowing=borrowing if problem.historical else None,
+        borrowing=borrowing(fit) if problem.historical else None,
         discounts=tuple(discount.figures for discount in fit.discounts),
         discount_priors=tuple(discount.figures for discount in priors),
         log_evidence=None if fit.weighted.log_evidence is None else fit.log_evidence,
         conflict=conflict,
+        heterogeneity=fit.heterogeneity,
+        model_checks=fit.model_checks,
         numerical_error=fit.numerical_error,
         quadrature=fit.weighted.quadrature,
     )
 
 
 def describe_prior(prior: PowerPrior) -> str:
-    return _heading(prior.problem, str(prior.discount))
+    notes = "\n".join(cautions(prior.heterogeneity, prior.model_checks))
+    return "\n\n".join(filter(None, [_heading(prior.problem, str(prior.discount)), notes]))
+
+
+def cautions(heterogeneity: Heterogeneity, checks: Iterable[ModelCheck]) -> list[str]:
+    """The ways in which the data contradict what a power prior with this model assumes."""
+    failed = [str(check) for check in checks if check.found]
+    return [str(heterogeneity)] * heterogeneity.found + failed
 
 
 def figure_row(label: str, figures: Figures | None) -> list[str]:

@@ -18,6 +18,11 @@ def number(value: float | None, scale: float | None = None) -> str:
     return f"{value:.{digits}g}"
 
 
+def tail_probability(value: float) -> str:
+    """Two digits. Further out than 1e-100 no method here keeps them."""
+    return f"{value:.2g}" if value > 1e-100 else "below 1e-100"
+
+
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
     """Aligned columns, of which the first `left` hold text. A short row's last cell runs on."""
     full = [row for row in rows if len(row) == len(rows[0])]

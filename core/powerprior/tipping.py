@@ -1,4 +1,4 @@
-"""The fixed discounts at which a verdict flips."""
+"""The fixed discounts, or mixture weights, at which a verdict flips."""
 
 from __future__ import annotations
 
@@ -6,98 +6,172 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard, TypeVar, cast
 
 import numpy as np
-from scipy import interpolate, optimize, special
+from scipy import special
 
 from powerprior.belief import Belief, Printable
 from powerprior.borrowing import at_one_discount
 from powerprior.contrasts import Arm, marginal_of
 from powerprior.distributions.base import Distribution
-from powerprior.errors import InputError
+from powerprior.errors import InputError, unknown
+from powerprior.power_prior import Fit, PowerPrior
 from powerprior.success import Criterion, Success
 
-# A posterior moves smoothly in the log of the discount, over a scale of about 1.
+A = TypeVar("A", bound=Arm | None)
+
+#: What can be varied, and what outputs call it.
+VARIED = {"discount": "fixed discount", "weight": "mixture weight"}
+
+# A posterior moves smoothly in the log of a discount, or the logit of a weight, over about 1.
 _STEP = 1 / 3
 _UNMOVED = 1e-4  # in SDs: below such a discount the posterior is linear in it
 _TIED = 1e-10  # a score this near 0 has no sign that can be trusted
 
 
 class TippingPoints(Printable, tuple[float, ...]):
-    """The discounts at which the verdict flips, in rising order."""
+    """The values at which the verdict flips, in rising order."""
 
+    #: "discount" or "weight".
+    varied: str
     _met_at_full: bool
 
-    def __new__(cls, flips: Iterable[float], met_at_full: bool = False) -> TippingPoints:
+    def __new__(
+        cls, flips: Iterable[float], met_at_full: bool = False, varied: str = "discount"
+    ) -> TippingPoints:
         points = super().__new__(cls, flips)
-        points._met_at_full = met_at_full
+        points._met_at_full, points.varied = met_at_full, varied
         return points
 
     @property
     def met(self) -> tuple[tuple[float, float], ...]:
-        """The ranges of discounts in which the rule is met."""
+        """The ranges of values in which the rule is met."""
         ranges = tuple(itertools.pairwise((0.0, *self, 1.0)))
         return ranges[(len(ranges) + self._met_at_full) % 2 :: 2]
 
     def to_dict(self) -> dict[str, Any]:
         """The same content as plain lists."""
-        return {"flips": list(self), "met": [list(ends) for ends in self.met]}
+        met = [list(ends) for ends in self.met]
+        return {"varied": self.varied, "flips": list(self), "met": met}
 
     def __str__(self) -> str:
+        what = VARIED[self.varied]
+        meaning = " The weight is the prior probability of borrowing." * (self.varied == "weight")
         if not self:
-            return f"The rule is met at {'every' if self.met else 'no'} fixed discount."
-        ranges = " and ".join(f"from {low:.6g} to {high:.6g}" for low, high in self.met)
-        return f"The rule is met at fixed discounts {ranges}."
+            return f"The rule is met at {'every' if self.met else 'no'} {what}.{meaning}"
+        edges = itertools.pairwise(["0", *map(_shown, self), "1"])
+        ranges = list(edges)[(len(self) + 1 + self._met_at_full) % 2 :: 2]
+        listed = " and ".join(f"from {low} to {high}" for low, high in ranges)
+        return f"The rule is met at {what}s {listed}.{meaning}"
+
+
+def _shown(flip: float) -> str:
+    if flip > 1 - 1e-14:
+        return "just below 1"
+    return f"{flip:.6g}" if flip < 1 - 1e-4 else f"1 - {1 - flip:.2g}"
 
 
 def tipping_point(
-    rule: Success, *, treatment: Arm | None = None, control: Arm | None = None
+    rule: Success,
+    *,
+    treatment: Arm | None = None,
+    control: Arm | None = None,
+    vary: str | None = None,
 ) -> TippingPoints:
-    """Every fixed discount in [0, 1] at which the verdict of `rule` flips.
+    """Every fixed discount, or mixture weight, in [0, 1] at which the verdict of `rule` flips.
 
-    One discount is given to every historical study, in both arms. The fits' own discounts play no
-    part. The result is a sorted tuple, which is empty if the verdict never changes.
+    Args:
+        rule: The success rule.
+        treatment: The treatment arm's fit.
+        control: The control arm's fit.
+        vary: "discount" gives one fixed discount to every historical study, in both arms. "weight"
+            gives one weight to each arm whose rule is `Robust`, and leaves any other as it is. The
+            default is "weight" if there is such an arm.
+
+    Returns:
+        A sorted tuple, which is empty if the verdict never changes. Its `varied` says of what.
     """
-    rule = Success.read(rule)
+    rule, varied = Success.read(rule), what_to_vary(vary, [treatment, control])
     scores, flips = [], []
     for criterion in rule.criteria:
         criterion.quantity(treatment=treatment, control=control)  # refuses what does not fit
-        borrowers = [a for a in (treatment, control) if isinstance(a, Belief) and a.historical]
+        borrowers = [arm for arm in (treatment, control) if varies(arm, varied)]
         if not borrowers:
             raise InputError("a tipping point needs an arm with historical studies")
-        score = functools.cache(functools.partial(_score, criterion, treatment, control))
-        ranges = [_range(arm, criterion.parameter) for arm in borrowers]
-        # Once one arm has spread beyond all measure, the other no longer matters.
-        spread_out = [each.floor for each in ranges if each.spreads]
-        floor = max(spread_out) if spread_out else min(each.floor for each in ranges)
-        flips += _roots(score, floor, all(each.reaches_zero for each in ranges))
+        at = functools.partial(_posterior, varied, criterion.parameter)
+        score = functools.cache(functools.partial(_score, criterion, at, treatment, control))
+        if varied == "weight":
+            spans = np.array([_weight_span(functools.partial(at, arm)) for arm in borrowers])
+            flips += _roots(score, special.expit, spans.min(), spans.max(), [0.0, 1.0])
+        else:
+            ranges = [_range(arm, criterion.parameter) for arm in borrowers]
+            # Once one arm has spread beyond all measure, the other no longer matters.
+            spread_out = [each.floor for each in ranges if each.spreads]
+            floor = max(spread_out) if spread_out else min(each.floor for each in ranges)
+            zero = [0.0] * all(each.reaches_zero for each in ranges)
+            flips += _roots(score, math.exp, math.log(floor), 0, zero)
         scores.append(score)
     # One criterion's flip is no flip of the rule while another criterion fails.
     flips = sorted(set(flips))
     between = [(low + high) / 2 for low, high in itertools.pairwise([0.0, *flips])]
-    met = [all(score(discount) > _TIED for score in scores) for discount in [*between, 1.0]]
+    met = [all(score(value) > _TIED for score in scores) for value in [*between, 1.0]]
     changes = [before != after for before, after in itertools.pairwise(met)]
-    return TippingPoints(itertools.compress(flips, changes), met[-1])
+    return TippingPoints(itertools.compress(flips, changes), met[-1], varied)
 
 
-def _posterior(arm: Arm | None, discount: float, parameter: str | None) -> Distribution | None:
-    if not isinstance(arm, Belief) or not arm.historical:
-        return None if arm is None else marginal_of(arm, parameter)
-    posterior = at_one_discount(arm.problem, discount, arm.model.parameter(parameter))
+def what_to_vary(vary: str | None, arms: Iterable[Arm | None]) -> str:
+    """The checked choice. The default is the weight, if an arm has one."""
+    has_weight = any(varies(arm, "weight") for arm in arms)
+    if vary is None:
+        return "weight" if has_weight else "discount"
+    if not isinstance(vary, str) or vary not in VARIED:
+        raise unknown("thing to vary", vary, VARIED)
+    if vary == "weight" and not has_weight:
+        raise InputError(
+            "no arm borrows by a rule with a weight, such as Robust; vary the discount"
+        )
+    return vary
+
+
+def varies(arm: Arm | None, varied: str) -> TypeGuard[Fit | PowerPrior]:
+    """Whether the arm has a history that the varied thing acts on."""
+    if not (isinstance(arm, Fit | PowerPrior) and arm.historical):
+        return False
+    return varied == "discount" or _prior(arm).discount.weight_option is not None
+
+
+def at_value(arm: A, varied: str, value: float) -> A:
+    """The arm at this fixed discount or weight, if it has one."""
+    if not varies(arm, varied):
+        return arm
+    rule = value if varied == "discount" else _prior(arm).discount.at_weight(value)
+    return cast(A, arm.given(rule))
+
+
+def _prior(arm: Fit | PowerPrior) -> PowerPrior:
+    return arm.prior if isinstance(arm, Fit) else arm
+
+
+def _posterior(varied: str, parameter: str | None, arm: Arm, value: float) -> Distribution:
+    if varied == "weight" or not varies(arm, varied):
+        return marginal_of(at_value(arm, varied, value), parameter)
+    posterior = at_one_discount(arm.problem, value, arm.model.parameter(parameter))
     if posterior is None:
-        raise arm.problem.improper(f"the fit at the discount {discount:g} needs a proper baseline")
+        raise arm.problem.improper(f"the fit at the discount {value:g} needs a proper baseline")
     return posterior
 
 
 def _score(
-    criterion: Criterion, treatment: Arm | None, control: Arm | None, discount: float
+    criterion: Criterion,
+    at: Callable[[Arm, float], Distribution],
+    treatment: Arm | None,
+    control: Arm | None,
+    value: float,
 ) -> float:
     """Above 0 where the criterion is met. Unlike a probability it does not level off."""
-    quantity = criterion.quantity(
-        treatment=_posterior(treatment, discount, criterion.parameter),
-        control=_posterior(control, discount, criterion.parameter),
-    )
+    treated, untreated = (None if arm is None else at(arm, value) for arm in (treatment, control))
+    quantity = criterion.quantity(treatment=treated, control=untreated)
     needed, sign = criterion.probability, 1 if criterion.side == "above" else -1
     with np.errstate(all="ignore"):
         sds = sign * (quantity._mean() - criterion.margin) / np.sqrt(quantity._var())
@@ -120,9 +194,7 @@ def _range(arm: Belief, parameter: str | None) -> _Range:
         at_one_discount, arm.problem, parameter=arm.model.parameter(parameter)
     )
     alone, floor = posterior(0.0), 1.0
-    full = last = _posterior(arm, floor, parameter)
-    assert full is not None
-    assert last is not None
+    full = last = _posterior("discount", parameter, arm, floor)
     while floor > 1e-290 and (lower := posterior(floor / 10)) is not None:
         # With no limit at 0 to approach, the posterior may collapse or spread without end.
         if (
@@ -137,10 +209,31 @@ def _range(arm: Belief, parameter: str | None) -> _Range:
     return _Range(min(floor, 0.1), alone is not None, False)
 
 
-def _roots(score: Callable[[float], float], floor: float, reaches_zero: bool) -> list[float]:
-    """Every root of `score` in [floor, 1], and in [0, floor] if it reaches that far."""
-    logs = np.linspace(math.log(floor), 0, math.ceil(-math.log(floor) / _STEP) + 1)
-    values = np.array([score(math.exp(log)) for log in logs])
+def _weight_span(posterior: Callable[[float], Distribution]) -> list[float]:
+    """The logits of the weight between which the posterior is neither that at 0 nor that at 1."""
+    span = []
+    for end, sign, farthest in (0.0, -1, 700), (1.0, 1, 36):
+        limit, logit = posterior(end).figures, 2.0
+        while logit < farthest and (
+            limit.distance(posterior(special.expit(sign * logit)).figures) > _UNMOVED * limit.spread
+        ):
+            logit += 2
+        span.append(sign * logit)
+    return span
+
+
+def _roots(
+    score: Callable[[float], float],
+    value_at: Callable[[float], float],
+    start: float,
+    stop: float,
+    ends: list[float],
+) -> list[float]:
+    """Every root of `score` for a log or logit from `start` to `stop`, and from there to `ends`."""
+    from scipy import interpolate, optimize
+
+    logs = np.linspace(start, stop, math.ceil((stop - start) / _STEP) + 1)
+    values = np.array([score(value_at(log)) for log in logs])
     # Two roots between the same samples show as a turn towards 0, and three in the spline.
     guesses = interpolate.CubicSpline(logs, values).roots(extrapolate=False)
     extra = [(low + high) / 2 for low, high in itertools.pairwise(guesses[~np.isnan(guesses)])]
@@ -149,16 +242,16 @@ def _roots(score: Callable[[float], float], floor: float, reaches_zero: bool) ->
         heights = np.sign(value) * values[around]
         if _TIED < abs(value) == heights.min() < 4 * np.ptp(heights):
             turn = optimize.minimize_scalar(
-                lambda log, sign: sign * score(math.exp(log)),
+                lambda log, sign: sign * score(value_at(log)),
                 bounds=(logs[around][0], logs[around][-1]),
                 args=(np.sign(value),),
                 options={"xatol": 1e-7},
             )
             extra.append(turn.x)
-    discounts = sorted([0.0] * reaches_zero + [math.exp(log) for log in [*logs, *extra]])
-    decided = [discount for discount in discounts if abs(score(discount)) > _TIED]
+    tried = sorted({*ends, *(float(value_at(log)) for log in [*logs, *extra])})
+    decided = [value for value in tried if abs(score(value)) > _TIED]
     return [
-        optimize.brentq(score, low, high, xtol=1e-12 * high)
+        optimize.brentq(score, low, high, xtol=1e-12 * min(high, 1 - low))
         for low, high in itertools.pairwise(decided)
         if (score(low) > 0) != (score(high) > 0)
     ]

@@ -92,6 +92,10 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
         length = self._length or np.size(self.baseline.alpha)
         return self._stated or self._labels or tuple(f"p{i + 1}" for i in range(max(length, 2)))
 
+    @property
+    def simplex(self) -> tuple[str, ...]:
+        return self.parameters
+
     def for_studies(self, studies: Sequence[CategoryCounts]) -> Self:
         labels = dict.fromkeys(k for s in studies if isinstance(s.counts, dict) for k in s.counts)
         lengths = [len(study.counts) for study in studies if isinstance(study.counts, tuple)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
@@ -11,6 +11,7 @@ import numpy as np
 
 from powerprior.plugin import (
     Array,
+    Check,
     ConjugateLikelihood,
     Distribution,
     Example,
@@ -21,6 +22,7 @@ from powerprior.plugin import (
     Values,
     fields,
 )
+from powerprior_normal.checks import known_sd
 from powerprior_normal.distributions import Gaussian
 
 
@@ -134,6 +136,10 @@ class Normal(ConjugateLikelihood[Estimate, Location]):
             raise InputError("the observations are all equal, so they give no standard error")
         sd = outcome.std(ddof=1) if self.sigma is None else self.sigma
         return Estimate(estimate=outcome.mean(), se=sd / math.sqrt(len(outcome)))
+
+    def check_observations(self, columns: Mapping[str, Any], study: Any) -> Iterable[Check]:
+        # The model takes only the estimate to be normal, not each observation.
+        return known_sd(np.asarray(columns["outcome"], float), self.sigma) if self.sigma else ()
 
     def sampling(self, parameters: Parameters, planned: Estimate) -> Distribution:
         return Gaussian(0.0, parameters["theta"], planned.se)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import attrs
@@ -12,6 +12,7 @@ import numpy as np
 
 from powerprior.plugin import (
     Array,
+    Check,
     ConjugateLikelihood,
     Distribution,
     Example,
@@ -22,11 +23,12 @@ from powerprior.plugin import (
     Values,
     fields,
 )
+from powerprior_normal.checks import symmetry
 from powerprior_normal.coefficients import Coefficients
 from powerprior_normal.distributions import InverseRootGamma, SampleSD
 from powerprior_normal.known_variance import as_location
 from powerprior_normal.regression_data import INTERCEPT, Regression, as_coefficients, read_design
-from powerprior_normal.triangle import Triangle
+from powerprior_normal.triangle import Triangle, divide
 
 _PREFIX = "x_"
 
@@ -262,6 +264,13 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
 
     def from_observations(self, columns: Mapping[str, Any]) -> Regression:
         return Regression.read(columns, intercept=INTERCEPT in (self.coefficients or ()))
+
+    def check_observations(self, columns: Mapping[str, Any], study: Regression) -> Iterable[Check]:
+        if not (study.size and (study.n == 1).all()):
+            return ()
+        triangle = study.triangle(tuple(range(study.X.shape[1])))
+        residuals = divide(np.column_stack([study.X, study.y]), triangle.unit)[:, -1]
+        return symmetry(residuals, "residuals") if triangle.pivots[-1] else ()
 
     @classmethod
     def examples(cls) -> list[Example]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from powerprior.plugin import (
+    Check,
     ConjugateLikelihood,
     Distribution,
     Example,
@@ -20,6 +21,7 @@ from powerprior.plugin import (
     fields,
     special,
 )
+from powerprior_normal.checks import symmetry
 from powerprior_normal.distributions import Gaussian, InverseRootGamma, SampleSD, StudentT
 from powerprior_normal.known_variance import Location, as_location, as_scale, read_measurements
 
@@ -139,6 +141,9 @@ class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
         spread = len(outcome) > 1 and outcome.min() < outcome.max()
         mean = outcome.mean() if spread else outcome[:1].sum()
         return Sample(mean=mean, sd=outcome.std(ddof=1) if spread else 0, n=len(outcome))
+
+    def check_observations(self, columns: Mapping[str, Any], study: Any) -> Iterable[Check]:
+        return symmetry(np.asarray(columns["outcome"], float), "observations")
 
     def simulate(self, parameters: Parameters, planned: Sample, rng: np.random.Generator) -> Sample:
         mean, sd, df = parameters["mean"], parameters["sd"], planned.n - 1

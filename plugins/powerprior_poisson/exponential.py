@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit, xlogy
 
 from powerprior.plugin import (
+    Check,
     Distribution,
     Example,
     Gamma,
@@ -20,6 +21,7 @@ from powerprior.plugin import (
     Values,
     fields,
 )
+from powerprior_poisson.checks import constant_hazard
 from powerprior_poisson.distributions import ExposureUntil
 from powerprior_poisson.gamma_rate import EventsInExposure, GammaRate, ShapeRate
 
@@ -89,6 +91,9 @@ class Exponential(GammaRate[SurvivalStudy]):
         times = fields.column(columns, "time", "non-negative")
         events = fields.column(columns, "event", "flag", length=len(times))
         return SurvivalStudy(events=events.sum(), exposure=times.sum(), n=len(times))
+
+    def check_observations(self, columns: Mapping[str, Any], study: Any) -> Iterable[Check]:
+        return constant_hazard(*(np.asarray(columns[name], float) for name in ("time", "event")))
 
     def data(self, study: SurvivalStudy) -> dict[str, Any]:
         return {name: value for name, value in super().data(study).items() if value is not None}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
-from powerprior.plugin import Distribution, Example, InputError, Parameters, Values, fields
+from powerprior.plugin import Check, Distribution, Example, InputError, Parameters, Values, fields
+from powerprior_poisson.checks import equal_rates
 from powerprior_poisson.distributions import PoissonCounts, log_poisson
 from powerprior_poisson.gamma_rate import EventsInExposure, GammaRate
 
@@ -47,6 +48,10 @@ class Poisson(GammaRate[PoissonStudy]):
         for row in np.flatnonzero((counts > 0) & (exposures == 0)):
             raise InputError(f"exposure in observation {row + 1} is 0, but it has events")
         return PoissonStudy(events=counts.sum(), exposure=exposures.sum())
+
+    def check_observations(self, columns: Mapping[str, Any], study: Any) -> Iterable[Check]:
+        counts = np.asarray(columns["outcome"], float)
+        return equal_rates(counts, np.asarray(columns.get("exposure", np.ones(len(counts))), float))
 
     def sampling(self, parameters: Parameters, planned: PoissonStudy) -> Distribution:
         return PoissonCounts(parameters["theta"] * planned.exposure)

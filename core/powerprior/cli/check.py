@@ -11,15 +11,15 @@ from typing import Any
 
 from powerprior.cli.options import add_json_option
 from powerprior.output import to_json, write_whole
-from powerprior.registry import registry
-from powerprior.testing.runner import KINDS, check, kind_of
+from powerprior.registry import KINDS, registry
+from powerprior.testing.runner import check, kind_of
 
 _LIBRARIES = ("numpy", "scipy", "attrs", "pluggy")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="a model or quadrature rule; the default is all"
+        "names", nargs="*", metavar="NAME", help="a model, rule or conversion; the default is all"
     )
     parser.add_argument("--record", type=Path, metavar="FILE", help="write the results as JSON")
     parser.add_argument("--verbose", action="store_true", help="list the laws that passed too")

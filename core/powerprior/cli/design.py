@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import multiprocessing
 import signal
+import sys
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from powerprior.errors import InputError, PowerPriorError
 from powerprior.output import check_output, to_json
 
 _MOST_WORKERS = 256
+#: Windows cannot wait on more processes at once. No result depends on their number.
+_MOST_ON_WINDOWS = 61
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +48,8 @@ def _pool(workers: int) -> contextlib.AbstractContextManager[Executor | None]:
         raise InputError(f"--workers must be from 1 to {_MOST_WORKERS}, got {workers}")
     if workers == 1:
         return contextlib.nullcontext()
+    if sys.platform == "win32":
+        workers = min(workers, _MOST_ON_WINDOWS)
     # Ctrl-C reaches the workers too. They finish the task in hand, and the rest are cancelled.
     ignored = signal.SIGINT, signal.SIG_IGN
     context = multiprocessing.get_context("spawn")  # a fork can deadlock on BLAS threads

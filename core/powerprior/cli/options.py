@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 
 from powerprior.errors import InputError
-from powerprior.plan import Plan
+from powerprior.plan import TOO_LONG, Plan
 
 _REPLACED = (
     *("sheet", "decimal", "encoding"),
@@ -130,8 +130,11 @@ def _setting(text: str) -> tuple[str, Any]:
     import tomllib
 
     name, value = _pair(text, first=True)
-    with contextlib.suppress(tomllib.TOMLDecodeError):
-        return name, tomllib.loads(f"value = {value}")["value"]
+    try:
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            return name, tomllib.loads(f"value = {value}")["value"]
+    except (ValueError, RecursionError):
+        raise argparse.ArgumentTypeError(f"{name} {TOO_LONG}") from None
     with contextlib.suppress(ValueError):
         return name, float(value)
     return name, value

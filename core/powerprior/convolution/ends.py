@@ -35,7 +35,7 @@ class End:
         parts, weights = distribution, np.ones(1)
         if isinstance(distribution, Mixture):
             parts, weights = distribution.components, distribution.weights
-        distances = np.array([[1.0], [2.0]])
+        distances = np.reshape([1.0, 2.0], (2, *[1] * max(len(parts._shape()), 1)))
         if side < 0:
             x = distances * 1e-100
         else:
@@ -44,7 +44,7 @@ class End:
         rates = np.exp(parts.logpdf(x) + np.log(axis.stretch(x)) - np.log(masses))
         rates = np.where(masses[0] > 1e-290, rates, _STEEP)
         is_exact = bool(((np.abs(rates[1] / rates[0] - 1) < 1e-6) | (rates[0] > _STEEP)).all())
-        return cls(side, float(axis.link(x[0, 0])), weights, masses[0], rates[0], is_exact)
+        return cls(side, float(axis.link(x.flat[0])), weights, masses[0], rates[0], is_exact)
 
     def passes(self, u: Array) -> Array:
         return self.side * (u - self.edge) > 0

@@ -13,10 +13,11 @@ import numpy as np
 from powerprior import fields
 from powerprior import hyper as hypers
 from powerprior.arrays import Array, Values
+from powerprior.borrowing import MOMENTS, VARIANCE_RATIO, Precision
 from powerprior.design.anchors import anchored_posteriors
 from powerprior.design.mesh import Axis
 from powerprior.design.posteriors import Posteriors, posteriors_of
-from powerprior.discounts.problem import DEFAULT_TOLERANCE, describe
+from powerprior.discounts.problem import DEFAULT_TOLERANCE, Problem, describe
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, PowerPriorError, ToleranceError, UnsupportedError
@@ -94,6 +95,23 @@ class Arm:
         with np.errstate(all="ignore"):
             return self.model.marginal(self._some_posterior, parameter).support()
 
+    def size_method(self, parameter: str | None) -> str:
+        """How the fits of this arm measure what they borrowed."""
+        name, studies = self.model.parameter(parameter), (*self.prior.historical, *self.seen)
+        with np.errstate(all="ignore"):
+            theta = self.model.marginal(hypers.take(self._some_posterior, 0), name)
+        whole = Problem(self.model, (), (*studies, *filter(None, [self.planned])))
+        size = Precision.of(self.model, name, theta, lambda: whole.at([])).size
+        return VARIANCE_RATIO if size is None else MOMENTS
+
+    @functools.cached_property
+    def simplex(self) -> tuple[str, ...]:
+        """The parameters that add to 1."""
+        if self.model.simplex is not None:
+            return self.model.simplex
+        with np.errstate(all="ignore"):
+            return hypers.drawn_simplex(self.model, hypers.take(self._some_posterior, 0))
+
     @functools.cached_property
     def _some_posterior(self) -> hypers.Hyper:
         # An improper baseline need not know its own range, so give it data.
@@ -161,6 +179,8 @@ class Arm:
             "size": size,
             "historical": dict(zip(names, map(model.data, prior.historical), strict=True)),
             "discount": str(prior.discount) if names else None,
+            "heterogeneity": prior.heterogeneity.to_dict(),
+            "model_checks": [check.to_dict() for check in prior.model_checks],
         }
 
     def __str__(self) -> str:

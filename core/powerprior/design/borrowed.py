@@ -18,9 +18,10 @@ _ZOOM = 9
 
 
 def borrowed_by(fit: Fit, parameter: str | None) -> list[float]:
-    """The effective sample size that the history added, or NaN, and then each mean discount."""
-    added = borrowing(fit, parameter).borrowed
-    return [np.nan if added is None else added, *(each.mean() for each in fit.discounts)]
+    """The size that the history added, the same by the variance ratio, and each mean discount."""
+    found = borrowing(fit, parameter)
+    sizes = [np.nan if each is None else each for each in (found.borrowed, found.by_variance_ratio)]
+    return [*sizes, *(each.mean() for each in fit.discounts)]
 
 
 def borrowed(side: Side) -> Array:

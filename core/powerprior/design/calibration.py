@@ -1,4 +1,4 @@
-"""The success threshold, or the fixed discount, that holds type I error under a bound."""
+"""The success threshold, fixed discount or mixture weight that holds type I error under a bound."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from powerprior.design.sides import beside
 from powerprior.design.truths import Known, at_margin, columns_of
 from powerprior.errors import InputError, UndefinedError
 from powerprior.success import Success
+from powerprior.tipping import at_value, what_to_vary
 
 if TYPE_CHECKING:
     from powerprior.design.design import Design
@@ -45,12 +46,17 @@ def lowest_threshold(
         return _required(tried(steps[min(place, len(steps) - 1)] / _THRESHOLD_STEPS))
 
 
-def largest_discount(
-    design: Design, nulls: list[Known], bound: float, executor: Executor | None
+def largest_borrowing(
+    varied: str, design: Design, nulls: list[Known], bound: float, executor: Executor | None
 ) -> Calibration:
-    """Type I error need not rise with the discount, so go down from 1."""
-    if not any(arm.prior.historical for arm in design.arms):
-        raise InputError("neither arm has a history, so there is no discount to calibrate")
+    """Type I error need not rise with the discount or the weight, so go down from 1."""
+    priors = {arm.name: arm.prior for arm in design.arms if arm.prior.historical}
+    if not priors:
+        raise InputError(f"neither arm has a history, so there is no {varied} to calibrate")
+    what_to_vary(varied, priors.values())
+
+    def at(value: float) -> Design:
+        return design.replace(**{k: at_value(prior, varied, value) for k, prior in priors.items()})
 
     def first_of(thousandths: Iterable[int]) -> Calibration:
         for each in thousandths:
@@ -58,10 +64,8 @@ def largest_discount(
                 break
         return result
 
-    with progress("discounts") as advance:
-        tried = functools.partial(
-            _calibrated, "discount", design.given, nulls, bound, executor, advance
-        )
+    with progress(f"{varied}s") as advance:
+        tried = functools.partial(_calibrated, varied, at, nulls, bound, executor, advance)
         rough = round(_required(first_of(range(1000, -1, -10))).value * 1000)
         return first_of(range(min(rough + 9, 1000), rough - 1, -1))
 

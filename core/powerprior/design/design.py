@@ -22,7 +22,9 @@ from powerprior.errors import InputError, UnsupportedError, unknown
 from powerprior.power_prior import PowerPrior
 from powerprior.result_table import ResultTable
 from powerprior.success import Success
+from powerprior.summary import cautions
 from powerprior.text import table
+from powerprior.tipping import VARIED, varies
 
 ARMS = "control", "treatment"
 METHODS = "enumeration", "integration", "simulation"
@@ -50,8 +52,8 @@ class Design(Printable):
 
     control: PowerPrior | None = None
     treatment: PowerPrior | None = None
-    n_control: Any = None
-    n_treatment: Any = None
+    n_control: Any = fields.checked(fields.as_snapshot, None)
+    n_treatment: Any = fields.checked(fields.as_snapshot, None)
     success: Success = fields.checked(lambda _, rule: Success.read(rule))
     _method: str | None = None
     simulations: int = fields.count(10_000)
@@ -93,7 +95,8 @@ class Design(Printable):
 
     def replace(self, **changes: Any) -> Design:
         """The same design with other arguments, such as `replace(n_control=300)`."""
-        changed = attrs.evolve(self, **changes)
+        present = {field.alias: getattr(self, field.name) for field in attrs.fields(Design)}
+        changed = fields.build(Design, present | changes, "argument")
         if changes.keys() <= {"success"}:
             vars(changed)["arms"] = self.arms  # with the fits that they remember
         return changed
@@ -186,26 +189,30 @@ class Design(Printable):
 
     def calibrate(
         self,
-        vary: str = "threshold",
+        vary: str | None = None,
         *,
         type_one_error: float,
         control: Values = None,
         treatment: Values = None,
         executor: Executor | None = None,
     ) -> Calibration:
-        """The lowest "threshold", or largest fixed "discount", that holds `type_one_error`.
+        """The lowest "threshold", or largest fixed "discount" or "weight", that holds the bound.
 
+        `vary` defaults to the weight if an arm's rule is `Robust`, and otherwise to the threshold.
         `control=(low, high)` is the range of true values over which the bound must hold. A
         simulated design is checked only at the values given.
         """
-        searches = {
-            "threshold": calibration.lowest_threshold,
-            "discount": calibration.largest_discount,
-        }
+        searches: dict[str, Any] = {"threshold": calibration.lowest_threshold}
+        searches |= {k: functools.partial(calibration.largest_borrowing, k) for k in VARIED}
+        if vary is None:
+            has_weight = any(varies(arm.prior, "weight") for arm in self.arms)
+            vary = "weight" if has_weight else "threshold"
         if not isinstance(vary, str) or vary not in searches:
             raise unknown("thing to vary", vary, searches)
         bound = fields.as_probability("type_one_error", type_one_error)
-        return searches[vary](self, _some(self._nulls(control, treatment)[0]), bound, executor)
+        nulls = _some(self._nulls(control, treatment)[0])
+        found: Calibration = searches[vary](self, nulls, bound, executor)
+        return found
 
     def scenarios(self, *, control: Values = None, treatment: Values = None) -> list[Known]:
         """Each arm's checked true values, flattened. A last arm with none is at the margin."""
@@ -243,7 +250,13 @@ class Design(Printable):
 
     def __str__(self) -> str:
         rows = [[arm.name.capitalize(), str(arm)] for arm in self.arms]
-        return table([*rows, ["Success", str(self.success)], ["Method", self.method]], left=2)
+        facts = table([*rows, ["Success", str(self.success)], ["Method", self.method]], left=2)
+        notes = [
+            f"{arm.name.capitalize()} arm. {caution}"
+            for arm in self.arms
+            for caution in cautions(arm.prior.heterogeneity, arm.prior.model_checks)
+        ]
+        return "\n\n".join([facts, *notes])
 
 
 def _shaped(prior: Any, other: Any) -> Any:

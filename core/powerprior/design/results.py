@@ -9,6 +9,7 @@ import attrs
 from powerprior.belief import Printable
 from powerprior.result_table import ResultTable
 from powerprior.text import number
+from powerprior.tipping import VARIED
 
 if TYPE_CHECKING:
     from powerprior.design.design import Design
@@ -83,7 +84,7 @@ class SampleSize(Printable):
 class Calibration(Printable):
     """A design that holds its type I error under a bound."""
 
-    #: "threshold" or "discount", and the value found for it.
+    #: "threshold", "discount" or "weight", and the value found for it.
     varied: str
     value: float
     bound: float
@@ -99,7 +100,9 @@ class Calibration(Printable):
         return plain | {"type_one_error": self.type_one_error.to_dict()}
 
     def __str__(self) -> str:
-        what = "lowest threshold" if self.varied == "threshold" else "largest fixed discount"
+        what = (
+            "lowest threshold" if self.varied == "threshold" else f"largest {VARIED[self.varied]}"
+        )
         where = ", ".join(f"{name}={number(value)}" for name, value in self.worst.items())
         return (
             f"The {what} that holds type I error to {self.bound:g} is {self.value:.10g}.\n"

@@ -41,17 +41,22 @@ def characteristics(
             blocks[name] = _columns(design.given(discount), truths, executor)
         except ImproperError as error:
             notes.append(f"The rows at discount {discount:g} are left out: {error}.")
+    sized = {"ess_method": _size_method(design)} if borrows else {}
     scenarios = columns_of(design.arms, truths)
     rows = [
         {name: values[at] for name, values in scenarios.items()}
         | {"borrowing": kind}
         | {name: None if np.isnan(values[at]) else values[at] for name, values in block.items()}
         | {"method": design.method}
+        | sized
         for at in range(len(truths[0]))
         for kind, block in blocks.items()
     ]
-    hidden = [name for name in rows[0] if name.endswith("_se") or "[" in name]
+    hidden = [
+        name for name in rows[0] if name.endswith(("_se", "_by_variance_ratio")) or "[" in name
+    ]
     hidden = [name for name in hidden if name != "power_se"] + ["method", "numerical_error"]
+    hidden += ["ess_method"] * borrows
     if any(None in row.values() for row in rows):
         notes.append("A figure that is not shown is undefined, or beyond floating-point numbers.")
     title = f"Operating characteristics, by {design.method}"
@@ -110,19 +115,25 @@ def _simulated(design: Design, truths: list[Known], executor: Executor | None) -
         columns[f"{name}_se"] = values.std(axis=1, ddof=1) / np.sqrt(design.simulations)
     for arm in design.arms:
         if count := len(arm.prior.historical):
-            own, rest = np.array(rest[: count + 1]), rest[count + 1 :]
+            own, rest = np.array(rest[: count + 2]), rest[count + 2 :]
             columns |= _borrowed_columns(design.arms, arm, own[0].max(axis=1), *own.mean(axis=2))
     return columns
 
 
 def _borrowed_columns(
-    arms: Sequence[Arm], arm: Arm, largest: Array, mean: Array, *discounts: Array
+    arms: Sequence[Arm], arm: Arm, largest: Array, mean: Array, by_ratio: Array, *discounts: Array
 ) -> Columns:
     columns = {"discount": np.mean(discounts, axis=0), "ess_mean": mean, "ess_max": largest}
-    names = study_names(arm.prior.historical)
+    columns["ess_mean_by_variance_ratio"], names = by_ratio, study_names(arm.prior.historical)
     columns |= {f"discount[{name}]": each for name, each in zip(names, discounts, strict=True)}
     both = len(arms) == 2 and all(each.prior.historical for each in arms)
     return {f"{arm.name}_{name}" if both else name: values for name, values in columns.items()}
+
+
+def _size_method(design: Design) -> str:
+    parameter = design.success.criteria[0].parameter
+    methods = (arm.size_method(parameter) for arm in design.arms if arm.prior.historical)
+    return " and ".join(dict.fromkeys(methods))
 
 
 def _notes(design: Design) -> list[str]:
@@ -135,7 +146,7 @@ def _notes(design: Design) -> list[str]:
         over = "the trials" if simulated else f"the central {1 - 2 * IMPLAUSIBLE:.1%} of outcomes"
         notes += [
             "The discount is the expected posterior mean, averaged over the studies.",
-            f"ESS is the {design.arms[0].model.size_unit} borrowed, by the variance ratio; its "
+            f"ESS is the {design.arms[0].model.size_unit} borrowed, by {_size_method(design)}; its "
             f"maximum is over {over}.",
         ]
     return notes

@@ -14,6 +14,7 @@ from powerprior.belief import Belief
 from powerprior.design.arm import Arm
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.compound import Compound
+from powerprior.distributions.wrappers import ScipyDistribution, is_continuous
 from powerprior.errors import InputError
 from powerprior.success import Success
 
@@ -150,11 +151,13 @@ def at_margin(arms: Sequence[Arm], success: Success, first: Known) -> list[Known
 
 def moved(arm: Arm, truth: Mapping[str, Array], name: str, values: Array) -> dict[str, Array]:
     """`truth` with other values of one parameter. Shares of one whole make room for it."""
-    others = {other: column for other, column in truth.items() if other != name}
-    if all(arm.support(each) == (0, 1) for each in truth):
-        total = np.maximum(sum(others.values()), 1e-300)
-        others = {other: (1 - values) * share / total for other, share in others.items()}
-    return {**truth, **others, name: values}
+    shares = {other: truth[other] for other in arm.simplex if other != name and name in arm.simplex}
+    total = np.maximum(sum(shares.values()), 1e-300)
+    return {
+        **truth,
+        **{k: (1 - values) * share / total for k, share in shares.items()},
+        name: values,
+    }
 
 
 def columns_of(arms: Sequence[Arm], truths: Sequence[Known]) -> dict[str, Array]:
@@ -189,6 +192,7 @@ def numbers(label: str, given: Values, support: tuple[float, float] = (-np.inf, 
     except ValueError:
         raise InputError(f"{label} must be a number or an array of them, got {given!r}") from None
     if values.dtype.kind not in "iuf":
+        fields.refuse_times(label, values)
         checked = [fields.as_real(label, value) for value in np.asarray(given, object).ravel()]
         values = np.reshape(checked, values.shape)
     low, high = support
@@ -199,7 +203,7 @@ def numbers(label: str, given: Values, support: tuple[float, float] = (-np.inf, 
 
 
 def _is_prior(truth: Any) -> bool:
-    return isinstance(truth, Belief) or hasattr(truth, "ppf")
+    return isinstance(truth, Belief) or hasattr(truth, "cdf")
 
 
 def _design_prior(arm: Arm, source: Any) -> Any:
@@ -210,7 +214,7 @@ def _design_prior(arm: Arm, source: Any) -> Any:
             f"parameters {', '.join(names)}"
         )
     theta, (low, high) = source.theta if is_belief else source, arm.support(names[0])
-    if hasattr(theta, "logpmf") or getattr(theta, "discrete", False):
+    if not is_continuous(theta):
         raise InputError(f"give the {arm.name} arm's discrete design prior as an array of values")
     try:
         lowest, highest = map(float, theta.support())
@@ -223,4 +227,4 @@ def _design_prior(arm: Arm, source: Any) -> Any:
             f"the {arm.name} arm's design prior runs from {lowest:g} to {highest:g}, but the "
             f"parameter runs from {low:g} to {high:g}"
         )
-    return source
+    return source if is_belief or isinstance(source, Distribution) else ScipyDistribution(source)

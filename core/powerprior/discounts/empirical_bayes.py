@@ -54,6 +54,10 @@ class EmpiricalBayes(DiscountRule):
         problem.settings.require(error, "the search for the maximum of a flat evidence")
         return attrs.evolve(result, error=float(error))
 
+    @classmethod
+    def examples(cls, studies: int) -> list[EmpiricalBayes]:
+        return [cls(), cls(upper=0.6)]
+
     def __str__(self) -> str:
         return "empirical Bayes" + (f" up to {self.upper:.10g}" if self.upper < 1 else "")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,8 +14,8 @@ from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.learning import Learning
 from powerprior.discounts.problem import Problem
 from powerprior.discounts.weighted import Weighted
-from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
+from powerprior.distributions.wrappers import is_continuous
 from powerprior.errors import InputError
 from powerprior.likelihood import study_index
 from powerprior.quadrature.interface import Integral
@@ -42,8 +41,7 @@ def _as_shape_or_distribution(name: str, value: Any) -> Any:
         low, high = value.support()
     except TypeError:
         raise InputError("give the discount's prior its parameters: stats.beta(2, 3)") from None
-    continuous = hasattr(value, "logpdf") and not getattr(value, "discrete", False)
-    if not (continuous and np.ndim(low) == 0 and -1e-14 < low < high < 1 + 1e-14):
+    if not (is_continuous(value) and np.ndim(low) == 0 and -1e-14 < low < high < 1 + 1e-14):
         raise InputError(
             "a discount's prior must be one continuous distribution within [0, 1], got "
             f"{_name(value)} on [{low}, {high}]"
@@ -69,7 +67,10 @@ class PerStudy(DiscountRule):
 
     def learning(self, problem: Problem) -> Learning:
         layout = self.layout(problem)
-        priors = tuple(entry.prior for entry in layout if isinstance(entry, Learned))
+        rules = [entry for entry in layout if isinstance(entry, Learned)]
+        # Studies that share a rule share its prior's tables.
+        by_rule = {key: rule.prior for key, rule in {id(rule): rule for rule in rules}.items()}
+        priors = tuple(by_rule[id(rule)] for rule in rules)
         learned = np.array([isinstance(entry, Learned) for entry in layout], bool)
         fixed = np.array([0.0 if isinstance(entry, Learned) else entry for entry in layout])
         return Learning(problem, priors, np.where(learned, learned.cumsum() - 1, -1), fixed)
@@ -84,10 +85,9 @@ class PerStudy(DiscountRule):
         return learning.solve() if learning.priors else problem.at(learning.fixed)
 
     def priors(self, problem: Problem) -> tuple[Distribution, ...]:
-        return tuple(
-            entry.distribution if isinstance(entry, Learned) else Atoms.at(entry)
-            for entry in self.layout(problem)
-        )
+        learning = self.learning(problem)
+        known = {prior: prior_distribution(prior) for prior in set(learning.priors)}
+        return learning.by_study([known[prior] for prior in learning.priors])
 
 
 @attrs.frozen
@@ -101,11 +101,15 @@ class Fixed(PerStudy):
     def layout(self, problem: Problem) -> list[float | Learned]:
         return [self.discount] * len(problem.historical)
 
+    @classmethod
+    def examples(cls, studies: int) -> list[Fixed]:
+        return [cls(0.37)]
+
     def __str__(self) -> str:
         return f"fixed at {self.discount:.10g}"
 
 
-@attrs.frozen(slots=False)
+@attrs.frozen
 class Learned(PerStudy):
     """The normalized power prior: each study has its own discount, learned from the current data.
 
@@ -126,16 +130,11 @@ class Learned(PerStudy):
             if self.upper <= self.alpha.support()[0]:
                 raise InputError(f"upper={self.upper} leaves nothing of the discount's prior")
 
-    @functools.cached_property
+    @property
     def prior(self) -> DiscountPrior:
         if isinstance(self.alpha, float):
             return beta_prior(self.alpha, self.beta, self.upper)
         return DiscountPrior(self.alpha, self.upper)
-
-    @functools.cached_property
-    def distribution(self) -> Distribution:
-        """The discount's prior."""
-        return prior_distribution(self.prior)
 
     @property
     def prior_name(self) -> str:
@@ -145,6 +144,10 @@ class Learned(PerStudy):
 
     def layout(self, problem: Problem) -> list[float | Learned]:
         return [self] * len(problem.historical)
+
+    @classmethod
+    def examples(cls, studies: int) -> list[Learned]:
+        return [cls(), cls(2.0, 1.5, upper=0.6)]
 
     def __str__(self) -> str:
         return f"{self.name}, prior {self.prior_name}"
@@ -191,7 +194,7 @@ class Each(PerStudy):
         return "; ".join(rules)
 
 
-@attrs.frozen(slots=False)
+@attrs.frozen
 class Unnormalized(Learned):
     """The joint power prior without 1 / C(a). It takes the arguments of `Learned`.
 
@@ -205,7 +208,7 @@ class Unnormalized(Learned):
 
     def apply(self, problem: Problem) -> Weighted:
         result = super().apply(problem)
-        if not problem.current:
+        if not problem.current and problem.log_factor is None:
             return attrs.evolve(result, log_evidence=0.0)
         assert result.log_evidence is not None  # the baseline is proper
         prior = self._implied_prior(problem)
@@ -217,14 +220,6 @@ class Unnormalized(Learned):
 
     def _implied_prior(self, problem: Problem) -> Integral:
         """The stated prior times C(a). A fit needs its total, and its summary the marginals."""
-        # Compared, not hashed: a plugin's model or study may hold a list.
-        asked, known = (problem.model, problem.historical, problem.settings), self._latest[0]
-        if known is None or known[0] != asked:
-            learning = self.learning(attrs.evolve(problem, current=()))
-            no_nodes = attrs.evolve(learning.integrand, condense=lambda nodes: nodes[:, :0])
-            known = self._latest[0] = asked, learning.integrate(no_nodes)[1]
-        return known[1]
-
-    @functools.cached_property
-    def _latest(self) -> list[tuple[object, Integral] | None]:
-        return [None]
+        learning = self.learning(attrs.evolve(problem, current=(), log_factor=None))
+        no_nodes = attrs.evolve(learning.integrand, condense=lambda nodes: nodes[:, :0])
+        return learning.integrate(no_nodes)[1]

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import abc
+from collections.abc import Sequence
 from typing import ClassVar
+
+import attrs
 
 from powerprior.discounts.problem import Problem
 from powerprior.discounts.weighted import Weighted
@@ -19,6 +22,9 @@ class DiscountRule(abc.ABC):
     #: True if the rule only states a prior for the discounts, which current data then update.
     #: It stays False for a rule that looks at the current data in any other way.
     is_prior: ClassVar[bool] = False
+    #: The option, a number in [0, 1], that is the prior probability of borrowing, if there is one.
+    #: A tipping point and a calibration then vary it, and call it the weight.
+    weight_option: ClassVar[str | None] = None
 
     @abc.abstractmethod
     def apply(self, problem: Problem) -> Weighted:
@@ -36,6 +42,18 @@ class DiscountRule(abc.ABC):
     def without(self, problem: Problem, index: int) -> DiscountRule:
         """The rule for the history less one study. The others keep their names."""
         return self
+
+    def at_weight(self, weight: float) -> DiscountRule:
+        """The rule with this value of its `weight_option`."""
+        return attrs.evolve(self, **{str(self.weight_option): weight})  # type: ignore[misc]
+
+    @classmethod
+    def examples(cls, studies: int) -> Sequence[DiscountRule]:
+        """Settings of the rule for so many studies, for `powerprior check`. Cover every option."""
+        try:
+            return [cls()]
+        except TypeError:  # an option has no default
+            return []
 
     def __str__(self) -> str:
         return self.name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -53,8 +54,12 @@ class Learning:
         return list(self.sources) == list(range(len(self.sources)))
 
     def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
+        return self.by_study(integral.marginals)
+
+    def by_study(self, variables: Sequence[Distribution]) -> tuple[Distribution, ...]:
+        """Each study's discount, from the distribution of each variable."""
         return tuple(
-            integral.marginals[source] if source >= 0 else Atoms.at(value)
+            variables[source] if source >= 0 else Atoms.at(value)
             for source, value in zip(self.sources, self.fixed, strict=True)
         )
 
@@ -148,6 +153,7 @@ class Learning:
             error=max(integral.error, lost),
             quadrature=name,
             dimension=len(self.priors),
+            decay=self.decay,
         )
 
     def integrate(self, integrand: Integrand) -> tuple[str, Integral]:
@@ -164,6 +170,22 @@ class Learning:
         assert best is not None
         settings.require(best.error, f"the quadrature rule {name!r}")
         return name, best
+
+    def decay(self, studies: Array) -> float:
+        """d, if the chance that all these studies' discounts are within x of their least is x ** d.
+
+        `studies` is a mask. The chance is that of the likeliest way in which it can happen.
+        """
+        highest, near, lowest = self._ends
+        shapes = np.array([prior.end_shapes[0] for prior in self.priors])
+        least, free = self.discounts(lowest[None])[0, studies], np.zeros(len(shapes), bool)
+        for variable in np.argsort(-shapes):
+            free[variable] = True
+            found = self.discounts(np.where(free, highest, lowest)[None])[0, studies]
+            free[variable] = (found - least < _RESOLVED).all()
+        probes = np.where(free, (highest + lowest) / 2, [near, lowest])
+        above, below = self.log_value(probes, 1 - probes)
+        return float(shapes[~free].sum() + (above - below) / _LOG_STEP)
 
     def _hyper(self, variables: Array) -> hypers.Hyper:
         floored = np.maximum(variables, self._least) if self._least else variables

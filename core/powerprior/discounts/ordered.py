@@ -134,6 +134,12 @@ class Ordered(DiscountRule):
         steps = np.add.reduceat(self._steps, np.delete(np.arange(len(names) + 1), ranks[index] + 1))
         return attrs.evolve(self, order=order, concentration=tuple(steps))
 
+    @classmethod
+    def examples(cls, studies: int) -> list[Ordered]:
+        order, steps = tuple(range(studies)), tuple(np.linspace(1, 2, studies + 1))
+        # Longer histories take seconds, and go through no other code of this rule.
+        return [cls(order), cls(order[::-1], steps, upper=0.6)] if studies < 3 else []
+
     def __str__(self) -> str:
         steps = ", ".join(f"{step:.10g}" for step in self._steps)
         limit = f" up to {self.upper:.10g}" if self.upper < 1 else ""

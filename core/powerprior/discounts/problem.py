@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -57,6 +58,9 @@ class Problem:
     historical: tuple[Study, ...]
     current: tuple[Study, ...] = ()
     settings: Settings = Settings()
+    #: The log of a function of the posterior at given discounts. It multiplies the evidence there,
+    #: so that a rule's own integration averages it over the discounts.
+    log_factor: Callable[[hypers.Hyper], Values] | None = None
 
     @functools.cached_property
     def has_current(self) -> bool:
@@ -75,8 +79,15 @@ class Problem:
 
     def log_marginal(self, discounts: Array) -> Array:
         """log m(D | a). The caller has made sure that the power prior is proper there."""
-        logs = hypers.log_evidence(self.model, self.prior_at(discounts), self.current)
+        logs = self.log_evidence_under(self.prior_at(discounts))
         return np.asarray(logs + np.zeros(discounts.shape[:-1]))
+
+    def log_evidence_under(self, prior: hypers.Hyper) -> Values:
+        """As `log_marginal`, from the power prior's hyperparameters."""
+        logs = hypers.log_evidence(self.model, prior, self.current)
+        if self.log_factor is None:
+            return logs
+        return logs + self.log_factor(hypers.updated(self.model, prior, self.current))
 
     def log_normalizer(self, discounts: Array) -> Array:
         """log C(a)."""

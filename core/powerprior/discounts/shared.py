@@ -16,7 +16,7 @@ from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 
 
-@attrs.frozen(slots=False)
+@attrs.frozen
 class Shared(Learned):
     """One learned discount for all studies. It takes the arguments of `Learned`."""
 
@@ -39,6 +39,7 @@ class Robust(DiscountRule):
 
     name = "robust"
     is_prior = True
+    weight_option = "weight"
 
     weight: float = fields.checked(fields.as_fraction, 0.5)
     upper: float = attrs.field(default=1.0, kw_only=True, converter=as_upper)
@@ -59,6 +60,10 @@ class Robust(DiscountRule):
         possible = self._probabilities > 0
         prior = Atoms(np.array([0, self.upper])[possible], self._probabilities[possible])
         return (prior,) * len(problem.historical)
+
+    @classmethod
+    def examples(cls, studies: int) -> list[Robust]:
+        return [cls(), cls(0.8, upper=0.6)]
 
     def __str__(self) -> str:
         return (

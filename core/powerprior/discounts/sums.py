@@ -76,7 +76,7 @@ class Sums:
     def log_marginal(self, totals: Array, places: Array) -> Array:
         problem, (studies, discounts) = self.problem, self._stand_ins(totals, places)
         hyper = hypers.updated(problem.model, self.start, studies, discounts)
-        logs = hypers.log_evidence(problem.model, hyper, problem.current)
+        logs = problem.log_evidence_under(hyper)
         return np.asarray(logs + np.zeros(discounts.shape[:-1])).T
 
     def log_marginal_at(self, discounts: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from powerprior import hyper as hypers
 from powerprior.arrays import Array, read_only
 from powerprior.distributions.base import Distribution
-from powerprior.likelihood import Model
+from powerprior.likelihood import Model, Study
 
 Limits = tuple[float | None, float | None]
 
@@ -36,6 +36,8 @@ class Weighted:
     dimension: int = 0
     #: For each parameter, a mean or variance that diverges although the finite sum does not.
     limits: dict[str, Limits] = attrs.Factory(dict)
+    #: `Learning.decay`, where discounts are continuous.
+    decay: Callable[[Array], float] | None = None
     #: Distributions already built from these nodes.
     known: dict[str, Distribution] = attrs.field(factory=dict, repr=False)
 
@@ -47,6 +49,11 @@ class Weighted:
                 self.model, self.hyper, self.weights, parameter, limits
             )
         return self.known[parameter]
+
+    def predictives(self, planned: Study) -> dict[str, Distribution]:
+        """The distribution of each outcome of a new study."""
+        limits = self.limits.get(self.model.parameters[0], (None, None))
+        return hypers.predictives(self.model, self.hyper, self.weights, planned, limits)
 
 
 def draw_rows(rows: Array, weights: Array) -> Callable[[int, np.random.Generator], Array]:

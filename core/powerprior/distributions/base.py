@@ -14,6 +14,7 @@ from scipy import special
 from powerprior.arrays import Array, Seed, Values
 from powerprior.distributions.roots import continuous_quantiles, whole_number_quantiles
 from powerprior.errors import InputError, UndefinedError
+from powerprior.fields import refuse_times
 
 _FAR_TAIL = 1e-3
 LEVELS = np.array([0.025, 0.5, 0.975])
@@ -86,6 +87,10 @@ class Distribution(abc.ABC):
     def _mean_minus(self, reference: float) -> Values:
         """Override where the mean can be far larger than the SD, to keep the digits."""
         return self._mean() - reference
+
+    def _reciprocal_moments(self, end: float) -> tuple[Values, Values] | None:
+        """The mean and variance of 1 / |X - end| for an end of the support, if in closed form."""
+        return None
 
     def _tail_and_density(self, x: Array, upper: bool) -> tuple[Array, Array]:
         return self._sf(x) if upper else self._cdf(x), np.exp(self._logpdf(x))
@@ -285,6 +290,7 @@ def _plain(value: Values) -> Values:
 
 
 def _points(x: Values) -> Array:
+    refuse_times("the argument", x)
     try:
         points = np.asarray(x, dtype=float)
     except (TypeError, ValueError):

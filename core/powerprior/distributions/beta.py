@@ -82,6 +82,12 @@ class Beta(Distribution):
         total = self.alpha + self.beta
         return self._mean() * (self.beta / total) / (total + 1)
 
+    def _reciprocal_moments(self, end: float) -> tuple[Values, Values]:
+        near, far = (self.beta, self.alpha) if end else (self.alpha, self.beta)
+        less, less_two = (np.maximum(np.subtract(near, k), 0) for k in (1, 2))
+        mean = 1 + far / less
+        return mean, mean * far / (less * less_two)
+
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         return rng.beta(self.alpha, self.beta, shape)
 

@@ -63,5 +63,9 @@ class Gamma(Distribution):
     def _var(self) -> Values:
         return self._mean() / self.rate
 
+    def _reciprocal_moments(self, end: float) -> tuple[Values, Values]:
+        less, less_two = (np.maximum(np.subtract(self.shape, k), 0) for k in (1, 2))
+        return self.rate / less, (self.rate / less) ** 2 / less_two
+
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         return rng.gamma(self.shape, 1 / self.rate, shape)

@@ -11,12 +11,27 @@ import numpy as np
 from scipy import special
 
 from powerprior.arrays import Array, Values
+from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
+
+_NEWER_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf", "var": "variance"}
+
+
+def is_continuous(distribution: Any) -> bool:
+    """Whether one of our distributions, or one of SciPy's of either kind, has a density."""
+    if isinstance(distribution, Distribution):
+        return not (distribution.discrete or isinstance(distribution, Atoms))
+    # SciPy's newer objects all have both pdf and pmf, and do not export their base classes.
+    is_discrete = any(cls.__name__ == "DiscreteDistribution" for cls in type(distribution).__mro__)
+    return hasattr(distribution, "logpdf") and not is_discrete
 
 
 @attrs.frozen(eq=False, repr=False, init=False)
 class ScipyDistribution(Distribution):
-    """A `scipy.stats` family at given parameters: `ScipyDistribution(stats.gamma, a, scale=s)`."""
+    """A `scipy.stats` family at given parameters: `ScipyDistribution(stats.gamma, a, scale=s)`.
+
+    A frozen distribution, or one of the newer kind such as `stats.Normal(mu=1)`, comes alone.
+    """
 
     family: Any
     args: tuple[Values, ...]
@@ -26,11 +41,12 @@ class ScipyDistribution(Distribution):
         self.__attrs_init__(family, args, keywords)
 
     def _call(self, method: str, *points: Values) -> Values:
-        return getattr(self.family, method)(*points, *self.args, **self.keywords)
+        name = method if hasattr(self.family, method) else _NEWER_NAMES[method]
+        return getattr(self.family, name)(*points, *self.args, **self.keywords)
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
-        return hasattr(self.family, "logpmf")
+        return not is_continuous(self.family)
 
     def support(self) -> tuple[float, float]:
         low, high = self._call("support")
@@ -58,6 +74,8 @@ class ScipyDistribution(Distribution):
         return self._call("var")
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
+        if not hasattr(self.family, "rvs"):
+            return self.family.sample(shape[: len(shape) - len(self._shape())], rng=rng)
         return self.family.rvs(*self.args, **self.keywords, size=shape, random_state=rng)
 
 

@@ -1,4 +1,4 @@
-"""The estimate against a fixed discount."""
+"""The estimate against a fixed discount, or against a mixture weight."""
 
 from __future__ import annotations
 
@@ -17,9 +17,8 @@ from powerprior.plots import canvas as style
 from powerprior.plots.canvas import SMALL, canvas, finish, note, ratio_scale
 from powerprior.plots.curves import trace
 from powerprior.plots.labels import parameter_label
-from powerprior.power_prior import Fit, PowerPrior
 from powerprior.success import Criterion, Success
-from powerprior.tipping import TippingPoints, tipping_point
+from powerprior.tipping import VARIED, TippingPoints, at_value, tipping_point
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,9 +32,10 @@ def tipping(
     *,
     treatment: Arm | None = None,
     control: Arm | None = None,
+    vary: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the posterior against a fixed discount, and mark where the verdict flips.
+    """Draw the posterior against a fixed discount or a weight, and mark where the verdict flips.
 
     The interval is the one that the rule implies, 90% for a probability of 0.95, so its bound
     crosses the margin exactly at a tipping point. The quantity is that of the first criterion.
@@ -44,10 +44,11 @@ def tipping(
         rule: The success rule.
         treatment: The treatment arm, as in `tipping_point`.
         control: The control arm.
+        vary: As in `tipping_point`.
         ax: The axes to draw on. The default is a new figure.
     """
     rule = Success.read(rule)
-    flips = tipping_point(rule, treatment=treatment, control=control)
+    flips = tipping_point(rule, treatment=treatment, control=control, vary=vary)
     first = rule.criteria[0]
     drawn = [each for each in rule.criteria if each.subject == first.subject]
     tail = min(first.probability, 1 - first.probability)
@@ -57,7 +58,8 @@ def tipping(
     def quantiles(discount: float) -> Array:
         try:
             quantity = first.quantity(
-                treatment=_given(treatment, discount), control=_given(control, discount)
+                treatment=at_value(treatment, flips.varied, discount),
+                control=at_value(control, flips.varied, discount),
             )
         except ImproperError:
             return np.full(len(levels), np.nan)
@@ -98,11 +100,7 @@ def tipping(
         arm = control if treatment is None else treatment
         assert isinstance(arm, Belief)
         subject = parameter_label(arm.model, first.parameter)
-    return finish(ax, f"Fixed discount{x_scale}", subject + y_scale)
-
-
-def _given(arm: Arm | None, discount: float) -> Arm | None:
-    return arm.given(discount) if isinstance(arm, Fit | PowerPrior) and arm.historical else arm
+    return finish(ax, VARIED[flips.varied].capitalize() + x_scale, subject + y_scale)
 
 
 def _deciding_level(criterion: Criterion) -> float:

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 
 from powerprior import plots
 from powerprior.analysis import Analysis
-from powerprior.borrowing import borrowing
+from powerprior.borrowing import MOMENTS, VARIANCE_RATIO, borrowing
 from powerprior.errors import UndefinedError
 from powerprior.plan import Plan
 from powerprior.plots.labels import parameter_name
 from powerprior.power_prior import Fit
 from powerprior.reports import variations
-from powerprior.reports.arms import borrowers, model_facts, prior_sizes
+from powerprior.reports.arms import borrowers, data_checks, model_facts, prior_sizes
 from powerprior.reports.blocks import (
     Block,
     Findings,
@@ -131,7 +131,7 @@ def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block
             )
         ]
         yield Grid(["Study", *HEADINGS, "Prior mean"], rows, 1, f"Discounts in the {arm} arm")
-        yield from map(Text, summary.notes[1:])  # the first is the conflict check
+        yield from map(Text, summary.discount_notes)
         caption = f"Each study of the {arm} arm, with its discount."
         yield from picture(caption, plots.forest, fit, len(rows) + 2, parameter=parameter)
         if len(rows) == 1 and summary.discounts[0].sd > 0:
@@ -141,23 +141,39 @@ def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block
 def _sizes(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
     for arm, fit in borrowers(arms).items():
         found, subject = borrowing(fit, parameter), parameter_name(fit.model, parameter)
-        figures = found.current, found.variance_ratio, found.total, found.borrowed
+        sizes = {found.method: found.borrowed, VARIANCE_RATIO: found.by_variance_ratio}
         yield Grid(
-            ["Arm", "Current size", "Variance ratio", "In all", "Borrowed"],
-            [[arm, *map(number, figures)]],
-            caption=f"After the trial, in {found.unit} (parameter: {subject})",
+            ["Method", "Current size", "Borrowed", "In all"],
+            [
+                [
+                    method.capitalize(),
+                    *map(number, (found.current, size, _sum(found.current, size))),
+                ]
+                for method, size in sizes.items()
+            ],
+            caption=f"The {arm} arm after the trial, in {found.unit} (parameter: {subject})",
         )
         yield Text(
-            "The size in all is the current size times the ratio of posterior variances without "
-            "and with borrowing. Borrowing is negative if the history widened the posterior.",
+            "By moments, what was borrowed is the posterior's size less that of the posterior "
+            "without borrowing. At fixed discounts it is the weighted size of the history. "
+            * (found.method == MOMENTS)
+            + "By the variance ratio, the size in all is the current size times the ratio of "
+            f"posterior variances without and with borrowing, here {number(found.variance_ratio)}. "
+            "That also reflects how the history moved the estimate, and can exceed the history's "
+            "size. Borrowing is negative if the history widened the posterior.",
             "note",
         )
         if found.reason:
-            yield Missing("Effective sample size by the variance ratio", found.reason)
+            yield Missing("Effective sample size borrowed", found.reason)
         yield from prior_sizes(arm, fit.prior)
 
 
+def _sum(first: float | None, second: float | None) -> float | None:
+    return None if first is None or second is None else first + second
+
+
 def _conflicts(arms: Mapping[str, Fit]) -> Iterator[Block]:
+    yield from data_checks(arms)
     for arm, fit in borrowers(arms).items():
         yield from attempt(f"Conflict check of the {arm} arm", _conflict, arm, fit)
 

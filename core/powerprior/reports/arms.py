@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from powerprior.belief import Belief
 from powerprior.discounts.independent import Each
@@ -12,7 +12,7 @@ from powerprior.errors import UndefinedError
 from powerprior.information import effective_sample_size
 from powerprior.likelihood import study_names
 from powerprior.plots.labels import parameter_name
-from powerprior.power_prior import PowerPrior
+from powerprior.power_prior import Fit, PowerPrior
 from powerprior.reports.blocks import Block, Facts, Grid, Points, Text
 from powerprior.text import number
 
@@ -95,6 +95,19 @@ def prior_sizes(arm: str, prior: PowerPrior) -> Iterator[Block]:
         sizes[labels["elir"]] += f" (numerical error {content['elir_error']:.1g})"
     caption = f"The {arm} arm's prior, baseline included (parameter: {parameter_name(prior.model)})"
     yield Grid(["Method", "Effective sample size"], list(sizes.items()), 2, caption)
+    yield from (Text(note, "note") for note in content["notes"])
+
+
+def data_checks(arms: Mapping[str, Fit | PowerPrior]) -> Iterator[Block]:
+    """Whether the historical studies agree, and whether patients' rows bear out the model."""
+    for name, arm in arms.items():
+        checks: list[Any] = [arm.heterogeneity] * (len(arm.historical) > 1)
+        failed = [check for check in arm.model_checks if check.found]
+        for check in *checks, *failed:
+            yield Text(f"{name.capitalize()} arm. {check}", "caution" if check.found else "plain")
+        if arm.model_checks and not failed:
+            tested = " and ".join(dict.fromkeys(check.assumption for check in arm.model_checks))
+            yield Text(f"{name.capitalize()} arm. The patients' rows are in line with {tested}.")
 
 
 def data_grid(arms: Mapping[str, Belief]) -> Block:

@@ -18,12 +18,13 @@ from powerprior.design.plausible import DRAWS, Scenarios, Truths, at_each_level
 from powerprior.discounts.problem import describe
 from powerprior.errors import ImproperError, PowerPriorError, UndefinedError, UnsupportedError
 from powerprior.reports import operating
-from powerprior.reports.arms import borrowers, model_facts, prior_sizes
+from powerprior.reports.arms import borrowers, data_checks, model_facts, prior_sizes
 from powerprior.reports.blocks import (
     Block,
     Facts,
     Findings,
     Grid,
+    Section,
     Text,
     attempt,
     error_text,
@@ -73,7 +74,9 @@ class DesignFindings:
             "Interim data": asked.interim and self._interim,
             "Decision boundary": asked.boundary and self._boundary,
         }
+        checks = list(data_checks(self.priors))
         sections = [
+            *([Section("Checks of the history", checks)] if checks else []),
             section("Prior probability of the claim", self._prior_probability),
             section("Operating characteristics", self._characteristics),
             section("Assurance", self._assurance),
@@ -215,7 +218,8 @@ class DesignFindings:
         yield Text(" ".join(line.rstrip(".") + "." for line in str(search(**keys)).splitlines()))
 
     def _calibration(self) -> Iterator[Block]:
-        yield from self._search(self.design.calibrate, self.keys["calibration"])
+        assert self.asked.calibration is not None
+        yield from self._search(self.design.calibrate, attrs.asdict(self.asked.calibration))
         yield Text("The other sections are of the design as given, without this change.", "note")
 
     def _interim(self) -> Iterator[Block]:

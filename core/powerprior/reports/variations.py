@@ -55,10 +55,12 @@ def tipping(analysis: Analysis) -> Iterator[Block]:
     borrowers(arms)
     if rule is None:
         raise UndefinedError("no success rule was given, so there is no verdict to tip")
-    points = tipping_point(rule, **arms)
+    points = tipping_point(rule, vary=None, **arms)
     lead = "The verdict depends on how much is borrowed. " * bool(points)
     yield Text(f"{lead}{points}", "caution" if points else "plain")
     caption = "The result when every historical study has the same fixed discount."
+    if points.varied == "weight":
+        caption = "The result at each mixture weight, the prior probability of borrowing."
     yield from picture(caption, plots.tipping, rule, **arms)
 
 

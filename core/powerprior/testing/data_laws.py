@@ -115,3 +115,15 @@ def _spoilt(data: Data, *more: float) -> Iterator[dict[str, Any]]:
     yield {**data, "no_such_field": 1}
     for wrong in (math.nan, "many", *more):
         yield from with_each_number(data, wrong)
+
+
+@law("check_observations gives something else than a Check, or depends on the order of the rows")
+def assumptions_are_checked_alike(case: Case) -> None:
+    """A check of an assumption gives a probability, the same for the rows in any order."""
+    if not case.model.supports("check_observations"):
+        raise Skip("the model does not provide check_observations")
+    rows = [*case.observations[1]] * 10
+    with given("the example's observations, ten times over"):
+        forward, backward = (case.observed(each).assumption_checks for each in (rows, rows[::-1]))
+        for one, other in zip(forward, backward, strict=True):
+            agree(f"the probability for {one.assumption}", other.probability, one.probability)

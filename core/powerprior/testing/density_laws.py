@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from powerprior import hyper as hypers
 from powerprior.arrays import Array
 from powerprior.distributions.base import Distribution
 from powerprior.hyper import Hyper
@@ -24,6 +25,7 @@ from powerprior.testing.law import (
     agree_on_average,
     given,
     law,
+    require,
     require_uniform,
 )
 
@@ -148,3 +150,14 @@ def _likelihood_matches_frequencies(case: Case) -> None:
         total = sum(math.exp(model.log_likelihood(study, point)) for study in met.values())
         error = math.sqrt((share * (1 - share) + 10 / half) / half)
         agree("their total likelihood", total, share, STANDARD_ERRORS * error)
+
+
+@law("simplex leaves out a share, or names a parameter that is free of the others")
+def shares_are_declared(case: Case) -> None:
+    """The parameters in `simplex` are those that add to 1 in joint draws."""
+    declared = case.model.simplex
+    if declared is None:
+        raise Skip("the model does not provide simplex")
+    drawn = hypers.drawn_simplex(case.model, case.informed)
+    adds_up = np.allclose(sum(case.points[name] for name in declared), 1)
+    require(adds_up if declared else not drawn, f"it is {declared}, and the draws show {drawn}")

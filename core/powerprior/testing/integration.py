@@ -14,7 +14,7 @@ from scipy import integrate, special
 from powerprior.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError
-from powerprior.hyper import Hyper
+from powerprior.hyper import Hyper, drawn_simplex
 from powerprior.likelihood import Parameters
 from powerprior.testing.case import Case
 from powerprior.testing.law import INTEGRATED, Skip, agree, require
@@ -39,7 +39,8 @@ class Lattice:
     def around(cls, case: Case, hyper: Hyper) -> Lattice:
         draws = case.draws(hyper, 2000)
         supports = {name: case.model.marginal(hyper, name).support() for name in draws}
-        space = _Space.of({name: supports[name] for name in case.model.parameters}, draws)
+        shares = case.model.simplex or drawn_simplex(case.model, hyper)
+        space = _Space.of({name: supports[name] for name in case.model.parameters}, shares)
         free = space.unbound(draws)
         free = free[:, np.isfinite(free).all(axis=0)]
         if len(free) not in _AXES:
@@ -104,10 +105,7 @@ class _Space:
     shares: tuple[str, ...]
 
     @classmethod
-    def of(cls, supports: dict[str, tuple[float, float]], draws: Parameters) -> _Space:
-        shares = tuple(name for name, support in supports.items() if tuple(support) == (0, 1))
-        if not np.allclose(sum(draws[name] for name in shares), 1):
-            shares = ()
+    def of(cls, supports: dict[str, tuple[float, float]], shares: tuple[str, ...]) -> _Space:
         return cls({name: ends for name, ends in supports.items() if name not in shares}, shares)
 
     def unbound(self, values: Parameters) -> Array:

@@ -33,7 +33,7 @@ class Result:
 
 @attrs.frozen(repr=False)
 class Conformance(Printable):
-    """Every law's result for one model or quadrature rule."""
+    """Every law's result for one model, rule or conversion."""
 
     kind: str
     name: str

@@ -15,12 +15,13 @@ import numpy as np
 from powerprior import registry
 from powerprior.errors import InputError, PluginError, unknown
 from powerprior.example import Example
-from powerprior.likelihood import ConjugateLikelihood
-from powerprior.quadrature.interface import Quadrature
+from powerprior.registry import KINDS
 from powerprior.testing import (
     capability_laws,
+    conversion_laws,
     data_laws,
     density_laws,
+    discount_laws,
     quadrature_laws,
     robustness_laws,
     update_laws,
@@ -29,8 +30,6 @@ from powerprior.testing.case import Case
 from powerprior.testing.declaration import example_is_usable
 from powerprior.testing.law import Broken, Law, Skip
 from powerprior.testing.results import Conformance, Result, Status
-
-KINDS = ("model", "quadrature rule")
 
 
 def _laws(*modules: Any) -> tuple[Law, ...]:
@@ -41,7 +40,12 @@ MODEL_LAWS = (
     example_is_usable,
     *_laws(update_laws, density_laws, capability_laws, data_laws, robustness_laws),
 )
-QUADRATURE_LAWS = _laws(quadrature_laws)
+#: For each other kind of plugin, what its laws are given, and the laws.
+OTHER_LAWS = {
+    "quadrature rule": (quadrature_laws.RuleCase, _laws(quadrature_laws)),
+    "discount rule": (discount_laws.DiscountCase, _laws(discount_laws)),
+    "conversion": (conversion_laws.ConversionCase, _laws(conversion_laws)),
+}
 
 
 @attrs.frozen
@@ -54,10 +58,10 @@ class _Suite:
 
 
 def check(subject: Any, examples: Sequence[Example] | None = None) -> Conformance:
-    """Run every law on a model or a quadrature rule.
+    """Run every law on a model, a quadrature rule, a discount rule or a conversion.
 
     Args:
-        subject: A model's class, a quadrature rule or its class, or the name of either.
+        subject: Its class or its name. A rule with its own settings can be given itself.
         examples: For a model, data to use in place of its own `examples()`.
     """
     suite = _suite(subject, examples)
@@ -96,7 +100,7 @@ def registered(*plugins: object) -> Iterator[None]:
 
 
 def kind_of(name: str) -> str:
-    """Whether a name is looked up as a model or as a quadrature rule."""
+    """The kind of plugin that a name is looked up as."""
     return next((kind for kind in KINDS if name in registry.registry().classes(kind)), "model")
 
 
@@ -104,15 +108,13 @@ def _suite(subject: Any, examples: Sequence[Example] | None) -> _Suite:
     if isinstance(subject, str):
         subject = registry.registry().find(kind_of(subject), subject)
     cls: Any = subject if inspect.isclass(subject) else type(subject)
-    is_rule = issubclass(cls, Quadrature)
-    if problem := registry.defect(cls, Quadrature if is_rule else ConjugateLikelihood):
+    kind = next((kind for kind, (_, base) in KINDS.items() if issubclass(cls, base)), "model")
+    if problem := registry.defect(cls, KINDS[kind][1]):
         raise PluginError(problem)
-    if is_rule:
-        case = quadrature_laws.RuleCase(subject)
-        jobs: dict[str, Callable[[], Result]] = {
-            law.name: functools.partial(_run, law, case, 1) for law in QUADRATURE_LAWS
-        }
-        return _Suite("quadrature rule", cls.name, jobs)
+    if kind in OTHER_LAWS:
+        make, laws = OTHER_LAWS[kind]
+        case = make(subject)
+        return _Suite(kind, cls.name, {x.name: functools.partial(_run, x, case, 1) for x in laws})
     if subject is not cls:
         raise InputError(f"check the class {cls.__name__}: its examples give it its settings")
     return _Suite("model", cls.name, dict(_model_jobs(cls, examples)))

@@ -1,9 +1,16 @@
-from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
+import importlib
+import pkgutil
 
-# Hypothesis also draws constants from whichever of our modules are imported at the time, so a
-# seeded test would get other examples in another order of tests.
-providers._get_local_constants = lambda: providers._local_constants
+from hypothesis import HealthCheck, settings
+
+import powerprior
+
+# Hypothesis also draws constants from whichever of our modules are imported at the time. With all
+# of them imported, a seeded test gets the same examples in any order of tests.
+for module in pkgutil.walk_packages(powerprior.__path__, "powerprior."):
+    if module.name != "powerprior.__main__":
+        importlib.import_module(module.name)
+powerprior.registry.registry().faults()  # loads every plugin
 
 settings.register_profile(
     "seeded",

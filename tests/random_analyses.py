@@ -11,9 +11,9 @@ import warnings
 
 import numpy as np
 
-import oracle
 import powerprior as pp
 from powerprior.errors import ImproperError
+from support import oracle
 
 RULES = ["learned", "shared", "fixed", "each", "ordered", "empirical", "robust", "unnormalized"]
 

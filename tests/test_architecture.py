@@ -1,35 +1,28 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import collections
+import graphlib
 import re
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
 import powerprior as pp
+from support import ROOT
 
-ROOT = Path(__file__).parent.parent
 CORE = sorted((ROOT / "core" / "powerprior").rglob("*.py"))
 PLUGINS = sorted((ROOT / "plugins").rglob("*.py"))
 
-# A module imports only from its own layer and those above it in this list.
-LAYERS = [
-    "version errors arrays fields special panels text output example scales",
-    "distributions likelihood hyper conversion",
-    "quadrature",
-    "discounts hookspecs builtin_rules registry plugin",
-    "inputs tables belief borrowing conflict heterogeneity model_checks summary power_prior "
-    "result_table",
-    "convolution contrasts success tipping curvature information bayes_factors trial plan analysis",
-    "readings assessment comparison comparison_table influence sensitivities planned_sensitivity",
-    "design testing scaffold",
-    "plots reports",
-    "cli __main__ __init__",
-]
-RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
+PACKAGE = ROOT / "core" / "powerprior"
+
+
+def layers():
+    """The first column of the manual's table, which lists the package from the bottom up."""
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    return re.findall(r"^\| `(\w+)(?:/|\.py)` \|", page, re.MULTILINE)
 
 
 def imports(path):
@@ -40,13 +33,45 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def test_the_manual_lists_the_directory():
+    present = [path for path in PACKAGE.iterdir() if path.suffix == ".py" or path.is_dir()]
+    assert sorted(layers()) == sorted({path.stem for path in present} - {"__pycache__"})
+
+
 def test_imports_run_one_way():
+    rank = {name: place for place, name in enumerate(layers())}
     for path in CORE:
-        own = path.relative_to(ROOT / "core" / "powerprior").parts[0].removesuffix(".py")
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for package, module, *_ in (f"{name}.".split(".") for name in imports(path)):
             assert not package.startswith("powerprior_"), path
             if package == "powerprior":
-                assert RANK[module] <= RANK[own], f"{path} imports {module}"
+                assert rank[module] <= rank[own], f"{path} imports {module}"
+
+
+def test_no_imports_run_in_a_circle():
+    """Not even for type checking, or inside a function."""
+
+    def name_of(path):
+        return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+
+    modules = {name_of(path).removesuffix(".__init__"): path for path in CORE}
+    graph = {
+        own: {name if name in modules else name.rpartition(".")[0] for name in imports(path)}
+        for own, path in modules.items()
+    }
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text("utf-8")) for path in CORE + PLUGINS)
+    classes = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+    counts = collections.Counter(node.name.lstrip("_") for node in classes)
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_tests_mirror_the_folders():
+    folders = {path.parent.name for path in (ROOT / "tests").glob("*/test_*.py")}
+    assert folders <= {*layers(), "plugins"}
 
 
 def test_the_core_names_no_family():

@@ -12,7 +12,6 @@ import pytest
 from scipy import integrate, special, stats
 
 import powerprior as pp
-from oracle import tensor_means
 from powerprior import plugin
 from powerprior.cli import design as design_command
 from powerprior.cli import main
@@ -20,7 +19,8 @@ from powerprior.errors import InputError, UndefinedError
 from powerprior_binomial.binomial import BetaBinomial
 from powerprior_binomial.multinomial import Multinomial
 from powerprior_normal.unknown_variance import NormalUnknownVariance
-from samples import MODELS, proper, study
+from support.oracle import tensor_means
+from support.samples import MODELS, proper, study
 
 approx = pytest.approx
 

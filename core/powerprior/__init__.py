@@ -7,27 +7,28 @@ from typing import TYPE_CHECKING, Any
 
 from powerprior.discounts.independent import Learned, Unnormalized
 from powerprior.errors import PowerPriorError
-from powerprior.power_prior import Fit, PowerPrior, fit
+from powerprior.fitting.joint import JointDistribution
+from powerprior.fitting.power_prior import Fit, PowerPrior, fit
 from powerprior.registry import model, models, register
 from powerprior.version import __version__
 
 if TYPE_CHECKING:
     from powerprior import plots
-    from powerprior.bayes_factors import bayes_factor
-    from powerprior.comparison import compare
-    from powerprior.contrasts import contrast
+    from powerprior.basics.result_table import ResultTable
+    from powerprior.comparing.compare import compare, leave_one_out
+    from powerprior.comparing.sensitivity import sensitivity
     from powerprior.design import Design
     from powerprior.discounts.empirical_bayes import EmpiricalBayes
     from powerprior.discounts.ordered import Ordered
     from powerprior.discounts.shared import Robust, Shared
-    from powerprior.influence import leave_one_out
-    from powerprior.information import effective_sample_size
+    from powerprior.effects.contrasts import contrast
+    from powerprior.effects.success import Success
+    from powerprior.effects.tipping import tipping_point
+    from powerprior.evidence.bayes_factors import bayes_factor
+    from powerprior.evidence.effective_size import effective_sample_size
+    from powerprior.fitting.trial import Trial
     from powerprior.quadrature.grid import Grid
     from powerprior.reports import report
-    from powerprior.sensitivities import sensitivity
-    from powerprior.success import Success
-    from powerprior.tipping import tipping_point
-    from powerprior.trial import Trial
 
 # A first fit does not wait for the modules behind these names.
 _LAZY = {
@@ -35,18 +36,19 @@ _LAZY = {
     "EmpiricalBayes": "discounts.empirical_bayes",
     "Grid": "quadrature.grid",
     "Ordered": "discounts.ordered",
+    "ResultTable": "basics.result_table",
     "Robust": "discounts.shared",
     "Shared": "discounts.shared",
-    "Success": "success",
-    "Trial": "trial",
-    "bayes_factor": "bayes_factors",
-    "compare": "comparison",
-    "contrast": "contrasts",
-    "effective_sample_size": "information",
-    "leave_one_out": "influence",
+    "Success": "effects.success",
+    "Trial": "fitting.trial",
+    "bayes_factor": "evidence.bayes_factors",
+    "compare": "comparing.compare",
+    "contrast": "effects.contrasts",
+    "effective_sample_size": "evidence.effective_size",
+    "leave_one_out": "comparing.compare",
     "report": "reports",
-    "sensitivity": "sensitivities",
-    "tipping_point": "tipping",
+    "sensitivity": "comparing.sensitivity",
+    "tipping_point": "effects.tipping",
 }
 
 __all__ = [
@@ -54,10 +56,12 @@ __all__ = [
     "EmpiricalBayes",
     "Fit",
     "Grid",
+    "JointDistribution",
     "Learned",
     "Ordered",
     "PowerPrior",
     "PowerPriorError",
+    "ResultTable",
     "Robust",
     "Shared",
     "Success",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 
 
 class PowerPriorError(Exception):
@@ -10,7 +11,18 @@ class PowerPriorError(Exception):
 
 
 class InputError(PowerPriorError, ValueError):
-    """The data or the options are not valid."""
+    """The data or the options are not valid.
+
+    Args:
+        cause: What is wrong. With `field` it follows that name, as in "must be above 0".
+        field: The name of the field or column at fault.
+        row: The number of the observation at fault, counted from 1.
+    """
+
+    def __init__(self, cause: object, *, field: str | None = None, row: int | None = None) -> None:
+        self.cause, self.field, self.row = str(cause), field, row
+        place = None if row is None else f"in observation {row}"
+        super().__init__(" ".join(filter(None, [field, place, self.cause])))
 
 
 class UndefinedError(PowerPriorError):
@@ -38,6 +50,16 @@ class UnknownNameError(InputError, KeyError):
 
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would put it in quotes
+
+
+@contextlib.contextmanager
+def within(place: str, kind: type[PowerPriorError] = InputError) -> Iterator[None]:
+    """Put where it happened in front of a refusal's message."""
+    try:
+        yield
+    except kind as error:
+        error.args = (f"{place}: {error}",)
+        raise
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> UnknownNameError:

@@ -1,24 +1,31 @@
 """Everything that a plugin imports. The built-in plugins use nothing else."""
 
-from powerprior import fields, special
-from powerprior.arrays import Array, Values
-from powerprior.conversion import Conversion
+from powerprior.basics import fields
+from powerprior.basics.arrays import Array, Values
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.learning import Learning
-from powerprior.discounts.problem import Problem
-from powerprior.discounts.weighted import Weighted
+from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.beta import Beta
 from powerprior.distributions.compound import Compound
 from powerprior.distributions.gamma import Gamma
 from powerprior.distributions.wrappers import ScipyDistribution, Transformed
 from powerprior.errors import InputError, UnsupportedError
-from powerprior.example import Example
-from powerprior.hookspecs import hookimpl
-from powerprior.likelihood import Check, ConjugateLikelihood, Layout, Model, Parameters, Study
+from powerprior.interfaces.conversion import Conversion
+from powerprior.interfaces.example import Example
+from powerprior.interfaces.likelihood import (
+    Check,
+    ConjugateLikelihood,
+    Layout,
+    Model,
+    Parameters,
+    Study,
+)
+from powerprior.numerics import special
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
 from powerprior.quadrature.marginal import Discount
 from powerprior.quadrature.prior import FLOOR
+from powerprior.registry.hookspecs import hookimpl
 
 __all__ = [
     "FLOOR",

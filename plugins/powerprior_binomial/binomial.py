@@ -34,7 +34,9 @@ class BinomialStudy(Study):
 
     def __attrs_post_init__(self) -> None:
         if self.events > self.n:
-            raise InputError(f"events must be at most n, got events={self.events} and n={self.n}")
+            raise InputError(
+                f"must be at most n, got events={self.events} and n={self.n}", field="events"
+            )
 
 
 @attrs.frozen(kw_only=True)

@@ -38,7 +38,9 @@ class CategoryCounts(Study):
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.counts, tuple | dict):
-            raise InputError(f"counts must be a list or a mapping by category, got {self.counts}")
+            raise InputError(
+                f"must be a list or a mapping by category, got {self.counts}", field="counts"
+            )
         fields.as_count("the total of counts", self.n)
 
     @property
@@ -275,4 +277,4 @@ def _as_category(row: int, value: Any) -> str:
         return str(value)
     if isinstance(value, float | np.floating) and value.is_integer():
         value = int(value)
-    return fields.as_label(f"outcome in observation {row}", value)
+    return fields.in_row(fields.as_label, "outcome", row, value)

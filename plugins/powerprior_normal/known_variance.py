@@ -30,7 +30,7 @@ def as_scale(name: str, value: Any) -> float:
     """An SD or SE whose square, and its reciprocal, leave room for the smallest discounts."""
     scale = fields.as_positive(name, value)
     if not 1e-60 <= scale <= 1e60:
-        raise InputError(f"{name} must be from 1e-60 to 1e60, got {value}")
+        raise InputError(f"must be from 1e-60 to 1e60, got {value}", field=name)
     return scale
 
 
@@ -38,7 +38,7 @@ def as_location(name: str, value: Any) -> float:
     """A mean whose squared distance from another, in the smallest SDs, is still a float."""
     location = fields.as_real(name, value)
     if abs(location) > 1e60:
-        raise InputError(f"{name} must be from -1e60 to 1e60, got {value}")
+        raise InputError(f"must be from -1e60 to 1e60, got {value}", field=name)
     return location
 
 

@@ -36,7 +36,7 @@ class Sample(Study):
         if self.sd:
             as_scale("sd", self.sd)
             if self.n == 1:
-                raise InputError(f"sd must be 0 when n=1, got {self.sd}")
+                raise InputError(f"must be 0 when n=1, got {self.sd}", field="sd")
 
     @property
     def squares(self) -> float:

@@ -34,9 +34,11 @@ class SurvivalStudy(EventsInExposure):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if self.n is not None and self.events > self.n:
-            raise InputError(f"events must be at most n, got events={self.events} and n={self.n}")
+            raise InputError(
+                f"must be at most n, got events={self.events} and n={self.n}", field="events"
+            )
         if self.n == 0 and self.exposure:
-            raise InputError(f"exposure must be 0 when n=0, got {self.exposure}")
+            raise InputError(f"must be 0 when n=0, got {self.exposure}", field="exposure")
 
 
 @attrs.frozen(kw_only=True)

@@ -22,7 +22,7 @@ def as_exposure(name: str, value: object) -> float:
     """An exposure whose reciprocal's square leaves room for the smallest discounts."""
     exposure = fields.as_non_negative(name, value)
     if exposure and not 1e-60 <= exposure <= 1e60:
-        raise InputError(f"{name} must be 0, or from 1e-60 to 1e60, got {value}")
+        raise InputError(f"must be 0, or from 1e-60 to 1e60, got {value}", field=name)
     return exposure
 
 
@@ -33,7 +33,7 @@ class EventsInExposure(Study):
 
     def __attrs_post_init__(self) -> None:
         if self.events and not self.exposure:
-            raise InputError(f"exposure must be above 0 when events={self.events}, got 0")
+            raise InputError(f"must be above 0 when events={self.events}, got 0", field="exposure")
 
 
 StudyT = TypeVar("StudyT", bound=EventsInExposure)

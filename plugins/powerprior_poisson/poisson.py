@@ -46,7 +46,7 @@ class Poisson(GammaRate[PoissonStudy]):
             return PoissonStudy(events=counts.sum(), exposure=len(counts))
         exposures = fields.column(columns, "exposure", "non-negative", length=len(counts))
         for row in np.flatnonzero((counts > 0) & (exposures == 0)):
-            raise InputError(f"exposure in observation {row + 1} is 0, but it has events")
+            raise InputError("is 0, but it has events", field="exposure", row=int(row) + 1)
         return PoissonStudy(events=counts.sum(), exposure=exposures.sum())
 
     def check_observations(self, columns: Mapping[str, Any], study: Any) -> Iterable[Check]:

@@ -9,8 +9,8 @@ import platform
 from pathlib import Path
 from typing import Any
 
+from powerprior.basics.output import to_json, write_whole
 from powerprior.cli.options import add_json_option
-from powerprior.output import to_json, write_whole
 from powerprior.registry import KINDS, registry
 from powerprior.testing.runner import check, kind_of
 

@@ -10,10 +10,10 @@ import sys
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from pathlib import Path
 
+from powerprior.basics.output import check_output, to_json
 from powerprior.cli.options import add_json_option, add_plan_options, read_plan
-from powerprior.design.planned import planned_design
 from powerprior.errors import InputError, PowerPriorError
-from powerprior.output import check_output, to_json
+from powerprior.plans.design import planned_design
 
 _MOST_WORKERS = 256
 #: Windows cannot wait on more processes at once. No result depends on their number.

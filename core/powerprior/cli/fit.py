@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from powerprior.analysis import analyse
+from powerprior.basics.output import to_json
 from powerprior.cli.options import add_json_option, add_plan_options, read_plan
-from powerprior.output import to_json
+from powerprior.plans.analysis import analyse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 
 import attrs
 
+from powerprior.basics.output import to_json
+from powerprior.basics.text import table
 from powerprior.cli.options import add_json_option
-from powerprior.likelihood import ConjugateLikelihood
-from powerprior.output import to_json
+from powerprior.interfaces.likelihood import ConjugateLikelihood
 from powerprior.registry import KINDS, Fault, Offer, registry
-from powerprior.text import table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

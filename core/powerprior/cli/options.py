@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 
 from powerprior.errors import InputError
-from powerprior.plan import TOO_LONG, Plan
+from powerprior.plans.plan import TOO_LONG, Plan
 
 _REPLACED = (
     *("sheet", "decimal", "encoding"),

@@ -7,8 +7,8 @@ import shlex
 from pathlib import Path
 
 from powerprior.cli.options import add_plan_options, read_plan
-from powerprior.reports.blocks import Code
 from powerprior.reports.page import require_extra
+from powerprior.reports.sections import Code
 from powerprior.reports.sources import KINDS, report_plan
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import attrs
 
+from powerprior.basics.output import check_output
 from powerprior.cli.options import add_json_option, add_plan_options, read_plan
 from powerprior.errors import InputError
-from powerprior.output import check_output
-from powerprior.planned_sensitivity import planned_sensitivity
+from powerprior.plans.sensitivity import planned_sensitivity
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

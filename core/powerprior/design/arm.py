@@ -10,25 +10,21 @@ from typing import Any
 import attrs
 import numpy as np
 
-from powerprior import fields
-from powerprior import hyper as hypers
-from powerprior.arrays import Array, Values
-from powerprior.borrowing import MOMENTS, VARIANCE_RATIO, Precision
-from powerprior.design.anchors import anchored_posteriors
-from powerprior.design.mesh import Axis
-from powerprior.design.posteriors import Posteriors, posteriors_of
+from powerprior.basics import fields
+from powerprior.basics.arrays import Values
+from powerprior.basics.scales import DIFFERENCE
 from powerprior.discounts.problem import DEFAULT_TOLERANCE, Problem, describe
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
-from powerprior.errors import InputError, PowerPriorError, ToleranceError, UnsupportedError
-from powerprior.inputs import read_studies
-from powerprior.likelihood import Model, Study, study_names
-from powerprior.power_prior import Fit, PowerPrior
-from powerprior.scales import DIFFERENCE
-from powerprior.success import Success
+from powerprior.effects.success import Success
+from powerprior.errors import InputError, PowerPriorError, ToleranceError, UnsupportedError, within
+from powerprior.fitting.borrowing import MOMENTS, VARIANCE_RATIO, Precision
+from powerprior.fitting.inputs import read_studies
+from powerprior.fitting.power_prior import Fit, PowerPrior
+from powerprior.interfaces import hyper as hypers
+from powerprior.interfaces.likelihood import Model, Study, study_names
+from powerprior.numerics.mesh import Axis
 
-#: The most outcomes whose posteriors share one mesh.
-BLOCK = 504
 #: The error that a quick fit may have.
 _QUICK_ERROR = 3e-5
 
@@ -52,7 +48,8 @@ class Arm:
         self.prior = prior if self.model == prior.model else prior.replace(model=self.model)
         self.fit = functools.lru_cache(256)(self._fit)
         self.quick_fit = functools.lru_cache(256)(self._quick_fit)
-        self._block = functools.lru_cache(32)(self._posteriors)
+        #: The exact method's latest posteriors, by their outcomes.
+        self.posteriors: dict[bytes, Any] = {}
 
     def __reduce__(self) -> tuple[type[Arm], tuple[Any, ...]]:
         return Arm, (self.name, self.prior, self.size, self.seen)
@@ -159,14 +156,6 @@ class Arm:
             data = "; ".join(describe(self.model.data(study)) for study in studies) or "no data"
             raise type(error)(f"the {self.name} arm has no fit for {data}: {error}") from None
 
-    def posteriors(self, outcomes: Array) -> list[Posteriors]:
-        """The posterior of each of the rising `outcomes`, in blocks of rows."""
-        return [self.block(outcomes[at : at + BLOCK]) for at in range(0, len(outcomes), BLOCK)]
-
-    def block(self, outcomes: Array) -> Posteriors:
-        """The posterior of each of at most `BLOCK` rising `outcomes`."""
-        return self._block(outcomes.astype(float).tobytes())
-
     def to_dict(self) -> dict[str, Any]:
         """The model, the size and what is borrowed."""
         model, prior = self.model, self.prior
@@ -222,22 +211,12 @@ class Arm:
                 return self.update(self._studies(outcome), _QUICK_ERROR)
         return self.fit(outcome)
 
-    def _posteriors(self, key: bytes) -> Posteriors:
-        outcomes = np.frombuffer(key)
-        if len(outcomes) > 3 and (self.prior.discount.is_prior or not self.prior.historical):
-            return anchored_posteriors(self, outcomes)
-        fits = [self.fit(outcome) for outcome in outcomes.tolist()]
-        errors = np.array([fit.numerical_error for fit in fits])
-        return posteriors_of([fit.theta for fit in fits], self.axis, errors)
-
 
 def _planned(model: Model, name: str, size: Any) -> Study | None:
     if isinstance(size, Study):
         return size
     if not isinstance(size, Mapping) and fields.as_non_negative(name, size) == 0:
         return None
-    try:
+    with within(name):
         planned: Study = model.planned(**size) if isinstance(size, Mapping) else model.planned(size)
-    except InputError as error:
-        raise type(error)(f"{name}: {error}") from None
     return planned

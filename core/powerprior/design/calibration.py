@@ -7,22 +7,20 @@ import functools
 import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
 
 from powerprior.design.evaluation import probabilities
+from powerprior.design.exact.outcomes import beside
 from powerprior.design.results import Calibration, Probability
 from powerprior.design.running import progress
-from powerprior.design.sides import beside
-from powerprior.design.truths import Known, at_margin, columns_of
+from powerprior.design.scenarios import KnownValues, at_margin, columns_of
+from powerprior.design.setup import Setup
+from powerprior.effects.success import Success
+from powerprior.effects.tipping import at_value, what_to_vary
 from powerprior.errors import InputError, UndefinedError
-from powerprior.success import Success
-from powerprior.tipping import at_value, what_to_vary
-
-if TYPE_CHECKING:
-    from powerprior.design.design import Design
 
 _THRESHOLD_STEPS = 100_000
 _POINTS_PER_WINDOW = 96  # eight to an SD
@@ -30,12 +28,12 @@ _ZOOM = 33
 
 
 def lowest_threshold(
-    design: Design, nulls: list[Known], bound: float, executor: Executor | None
-) -> Calibration:
+    design: Setup, nulls: list[KnownValues], bound: float, executor: Executor | None
+) -> Calibration[Any]:
     """Type I error falls as the first criterion's threshold rises, so bisect."""
     first, *others = design.success.criteria
 
-    def at(threshold: float) -> Design:
+    def at(threshold: float) -> Setup:
         criteria = attrs.evolve(first, probability=threshold), *others
         return design.replace(success=Success.read([each.to_dict() for each in criteria]))
 
@@ -47,18 +45,18 @@ def lowest_threshold(
 
 
 def largest_borrowing(
-    varied: str, design: Design, nulls: list[Known], bound: float, executor: Executor | None
-) -> Calibration:
+    varied: str, design: Setup, nulls: list[KnownValues], bound: float, executor: Executor | None
+) -> Calibration[Any]:
     """Type I error need not rise with the discount or the weight, so go down from 1."""
     priors = {arm.name: arm.prior for arm in design.arms if arm.prior.historical}
     if not priors:
         raise InputError(f"neither arm has a history, so there is no {varied} to calibrate")
     what_to_vary(varied, priors.values())
 
-    def at(value: float) -> Design:
+    def at(value: float) -> Setup:
         return design.replace(**{k: at_value(prior, varied, value) for k, prior in priors.items()})
 
-    def first_of(thousandths: Iterable[int]) -> Calibration:
+    def first_of(thousandths: Iterable[int]) -> Calibration[Any]:
         for each in thousandths:
             if _holds(result := tried(each / 1000)):
                 break
@@ -70,11 +68,11 @@ def largest_borrowing(
         return first_of(range(min(rough + 9, 1000), rough - 1, -1))
 
 
-def _holds(result: Calibration) -> bool:
+def _holds(result: Calibration[Any]) -> bool:
     return result.type_one_error.value <= result.bound
 
 
-def _required(result: Calibration) -> Calibration:
+def _required(result: Calibration[Any]) -> Calibration[Any]:
     if not _holds(result):
         raise UndefinedError(
             f"no {result.varied} holds type I error to {result.bound:g}: at {result.value:g} it "
@@ -85,19 +83,19 @@ def _required(result: Calibration) -> Calibration:
 
 def _calibrated(
     varied: str,
-    build: Callable[[float], Design],
-    nulls: list[Known],
+    build: Callable[[float], Setup],
+    nulls: list[KnownValues],
     bound: float,
     executor: Executor | None,
     advance: Callable[[], Any],
     value: float,
-) -> Calibration:
+) -> Calibration[Any]:
     """The design at `value`, with its largest type I error over the control's range in `nulls`."""
     design = build(value)
     arm = design.arms[0]
 
-    def spread(low: float, high: float, count: int) -> list[Known]:
-        control = Known({arm.model.parameters[0]: np.linspace(low, high, count)})
+    def spread(low: float, high: float, count: int) -> list[KnownValues]:
+        control = KnownValues({arm.model.parameters[0]: np.linspace(low, high, count)})
         return at_margin(design.arms, design.success, control)
 
     values = nulls[0].first

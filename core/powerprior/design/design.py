@@ -9,29 +9,21 @@ from typing import Any
 
 import attrs
 
-from powerprior import fields
-from powerprior.arrays import Values
-from powerprior.belief import Printable
-from powerprior.contrasts import require_one_quantity
-from powerprior.design import calibration, sizing, tables
-from powerprior.design.arm import Arm
+from powerprior.basics import fields
+from powerprior.basics.arrays import Values
+from powerprior.basics.result_table import ResultTable
+from powerprior.design import calibration, tables
 from powerprior.design.evaluation import averaged, probabilities
 from powerprior.design.results import Calibration, Probability, SampleSize
-from powerprior.design.truths import Known, at_margin, read_truths
-from powerprior.errors import InputError, UnsupportedError, unknown
-from powerprior.power_prior import PowerPrior
-from powerprior.result_table import ResultTable
-from powerprior.success import Success
-from powerprior.summary import cautions
-from powerprior.text import table
-from powerprior.tipping import VARIED, varies
-
-ARMS = "control", "treatment"
-METHODS = "enumeration", "integration", "simulation"
+from powerprior.design.sample_size import search_size
+from powerprior.design.scenarios import KnownValues, at_margin, read_truths
+from powerprior.design.setup import ARMS, Setup
+from powerprior.effects.tipping import VARIED, varies
+from powerprior.errors import InputError, unknown
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
-class Design(Printable):
+class Design(Setup):
     """The priors, sizes and success rule of a trial with one arm or two.
 
     Methods take each arm's true value under that arm's name: numbers, which broadcast, or for a
@@ -49,62 +41,6 @@ class Design(Printable):
         simulations: The number of simulated trials in each scenario.
         seed: Seeds those trials.
     """
-
-    control: PowerPrior | None = None
-    treatment: PowerPrior | None = None
-    n_control: Any = fields.checked(fields.as_snapshot, None)
-    n_treatment: Any = fields.checked(fields.as_snapshot, None)
-    success: Success = fields.checked(lambda _, rule: Success.read(rule))
-    _method: str | None = None
-    simulations: int = fields.count(10_000)
-    seed: int = fields.count(0)
-
-    def __attrs_post_init__(self) -> None:
-        if len(self.arms) != self.success.arms:
-            needs = "both arms" if self.success.arms == 2 else "one arm, since it has no scale"
-            raise InputError(f"the rule {self.success} needs {needs}; got {len(self.arms)}")
-        for arm in self.arms:
-            arm.check(self.success)
-        for each in self.success.criteria if len(self.arms) == 2 else ():
-            require_one_quantity(self.arms[1].prior, self.arms[0].prior, each.parameter)
-        if self.simulations < 2:
-            raise InputError(f"simulations must be at least 2, got {self.simulations}")
-        if self._method not in (None, *METHODS):
-            raise unknown("method", self._method, METHODS)
-        if self._method not in (None, self.method):
-            raise UnsupportedError(f"this design takes {self.method}, not {self._method}")
-
-    @functools.cached_property
-    def arms(self) -> tuple[Arm, ...]:
-        """The control arm and then the treatment arm, or the only arm."""
-        priors = _shaped(self.control, self.treatment), _shaped(self.treatment, self.control)
-        given = zip(ARMS, priors, (self.n_control, self.n_treatment), strict=True)
-        return tuple(Arm(*each) for each in given if each[1] is not None or each[2] is not None)
-
-    @property
-    def sizes(self) -> dict[str, Any]:
-        """Each arm's size, under its keyword."""
-        return {f"n_{arm.name}": arm.size for arm in self.arms}
-
-    @property
-    def method(self) -> str:
-        """How probabilities are found: "enumeration", "integration" or "simulation"."""
-        if self._method == "simulation" or not all(arm.is_exact for arm in self.arms):
-            return "simulation"
-        return "enumeration" if all(arm.discrete for arm in self.arms) else "integration"
-
-    def replace(self, **changes: Any) -> Design:
-        """The same design with other arguments, such as `replace(n_control=300)`."""
-        present = {field.alias: getattr(self, field.name) for field in attrs.fields(Design)}
-        changed = fields.build(Design, present | changes, "argument")
-        if changes.keys() <= {"success"}:
-            vars(changed)["arms"] = self.arms  # with the fits that they remember
-        return changed
-
-    def given(self, discount: Any) -> Design:
-        """The design with this discount in each arm that has a history."""
-        borrowing = [arm for arm in self.arms if arm.prior.historical]
-        return self.replace(**{arm.name: arm.prior.given(discount) for arm in borrowing})
 
     def power(
         self, *, control: Values = None, treatment: Values = None, executor: Executor | None = None
@@ -173,7 +109,7 @@ class Design(Printable):
         step: float | None = None,
         largest: float | None = None,
         executor: Executor | None = None,
-    ) -> SampleSize:
+    ) -> SampleSize[Design]:
         """The smallest size that reaches `power`, and the size from which power stays there.
 
         The arms keep their ratio. `step` and `largest` are sizes of the smaller arm; by default
@@ -185,7 +121,7 @@ class Design(Printable):
         target = fields.as_probability("power", power)
         step = None if step is None else fields.as_positive("step", step)
         largest = None if largest is None else fields.as_positive("largest", largest)
-        return sizing.sample_size(self, truths, target, step, largest, executor)
+        return search_size(self, truths, target, step, largest, executor)
 
     def calibrate(
         self,
@@ -195,7 +131,7 @@ class Design(Printable):
         control: Values = None,
         treatment: Values = None,
         executor: Executor | None = None,
-    ) -> Calibration:
+    ) -> Calibration[Design]:
         """The lowest "threshold", or largest fixed "discount" or "weight", that holds the bound.
 
         `vary` defaults to the weight if an arm's rule is `Robust`, and otherwise to the threshold.
@@ -211,10 +147,10 @@ class Design(Printable):
             raise unknown("thing to vary", vary, searches)
         bound = fields.as_probability("type_one_error", type_one_error)
         nulls = _some(self._nulls(control, treatment)[0])
-        found: Calibration = searches[vary](self, nulls, bound, executor)
+        found: Calibration[Design] = searches[vary](self, nulls, bound, executor)
         return found
 
-    def scenarios(self, *, control: Values = None, treatment: Values = None) -> list[Known]:
+    def scenarios(self, *, control: Values = None, treatment: Values = None) -> list[KnownValues]:
         """Each arm's checked true values, flattened. A last arm with none is at the margin."""
         given = self._by_arm(control, treatment)
         if given[-1] is None:
@@ -242,30 +178,6 @@ class Design(Printable):
             return read_truths(self.arms, [null.values for null in nulls])[0], shape
         except InputError as error:
             raise InputError(f"at the margin, {error}") from None
-
-    def to_dict(self) -> dict[str, Any]:
-        """The arms, the rule and the method, as plain dictionaries and text."""
-        arms = {arm.name: arm.to_dict() for arm in self.arms}
-        return {"arms": arms, "success": str(self.success), "method": self.method}
-
-    def __str__(self) -> str:
-        rows = [[arm.name.capitalize(), str(arm)] for arm in self.arms]
-        facts = table([*rows, ["Success", str(self.success)], ["Method", self.method]], left=2)
-        notes = [
-            f"{arm.name.capitalize()} arm. {caution}"
-            for arm in self.arms
-            for caution in cautions(arm.prior.heterogeneity, arm.prior.model_checks)
-        ]
-        return "\n\n".join([facts, *notes])
-
-
-def _shaped(prior: Any, other: Any) -> Any:
-    """An arm with no history takes its model's shape, such as the categories, from the other's."""
-    both = isinstance(prior, PowerPrior) and isinstance(other, PowerPrior)
-    if not both or prior.historical or not other.historical or prior.model.name != other.model.name:
-        return prior
-    model = prior.model.for_studies(other.historical)
-    return prior if model == prior.model else prior.replace(model=model)
 
 
 def _some(truths: list[Any]) -> list[Any]:

@@ -5,32 +5,29 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array
+from powerprior.basics.arrays import Array
 from powerprior.design.arm import Arm
-from powerprior.design.exact import success_probability
+from powerprior.design.exact.outcomes import TooManyOutcomesError, batches
+from powerprior.design.exact.power import success_probability
 from powerprior.design.results import Probability
 from powerprior.design.running import run
-from powerprior.design.sides import TooManyOutcomesError, batches
+from powerprior.design.scenarios import TAIL, DesignPrior, TrueValues
+from powerprior.design.setup import Setup
 from powerprior.design.simulation import Simulation, share
-from powerprior.design.truths import TAIL, Truth, Uncertain
-from powerprior.success import Success
-
-if TYPE_CHECKING:
-    from powerprior.design.design import Design
+from powerprior.effects.success import Success
 
 _TAILS = TAIL, 1e-7, 1e-5, 1e-4
 
 
-def simulation_of(design: Design, arms: Sequence[Arm] = ()) -> Simulation:
+def simulation_of(design: Setup, arms: Sequence[Arm] = ()) -> Simulation:
     return Simulation(arms or design.arms, design.success, design.simulations, design.seed)
 
 
-def probabilities(design: Design, truths: Sequence[Truth], executor: Executor | None) -> Array:
+def probabilities(design: Setup, truths: Sequence[TrueValues], executor: Executor | None) -> Array:
     """The three rows of `success_probability`. A simulation has a standard error and no grain."""
     if not len(truths[0]):
         return np.zeros((3, 0))
@@ -41,13 +38,13 @@ def probabilities(design: Design, truths: Sequence[Truth], executor: Executor | 
 
 
 def averaged(
-    design: Design, arms: Sequence[Arm], truths: Sequence[Truth], executor: Executor | None
+    design: Setup, arms: Sequence[Arm], truths: Sequence[TrueValues], executor: Executor | None
 ) -> Probability:
     """The mean over the scenarios, for `arms` in place of the design's own."""
     # A design prior's heavy tails can spread the outcomes too far to go through. The error counts
     # what is left out, and is still far below a simulation's.
     for tail in _TAILS if design.method != "simulation" else ():
-        cut = [attrs.evolve(t, tail=tail) if isinstance(t, Uncertain) else t for t in truths]
+        cut = [attrs.evolve(t, tail=tail) if isinstance(t, DesignPrior) else t for t in truths]
         with contextlib.suppress(TooManyOutcomesError):
             value, error, _ = _exact(arms, cut, design.success, executor).mean(axis=1).tolist()
             return Probability(value, error, design.method)
@@ -56,7 +53,7 @@ def averaged(
 
 
 def _exact(
-    arms: Sequence[Arm], truths: Sequence[Truth], success: Success, executor: Executor | None
+    arms: Sequence[Arm], truths: Sequence[TrueValues], success: Success, executor: Executor | None
 ) -> Array:
     groups, results = list(batches(arms, truths)), np.empty((3, len(truths[0])))
     parts = run("scenarios", success_probability, [(s, success) for _, s in groups], executor)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 import attrs
 
-from powerprior.belief import Printable
-from powerprior.result_table import ResultTable
-from powerprior.text import number
-from powerprior.tipping import VARIED
+from powerprior.basics.result_table import ResultTable
+from powerprior.basics.text import Printable, number
+from powerprior.design.setup import Setup
+from powerprior.effects.tipping import VARIED
 
-if TYPE_CHECKING:
-    from powerprior.design.design import Design
+DesignT = TypeVar("DesignT", bound=Setup)
 
 
 @attrs.frozen(repr=False)
@@ -38,16 +37,16 @@ class Probability(Printable):
 
 
 @attrs.frozen(eq=False, repr=False)
-class SampleSize(Printable):
+class SampleSize(Printable, Generic[DesignT]):
     """The sizes at which a design reaches a target power."""
 
     target: float
     #: The design at the smallest size that reaches the target, and its power.
-    smallest: Design
+    smallest: DesignT
     power: Probability
     #: The design at the size from which power stays at the target, and its power. Both are None if
     #: power falls below it again at the largest size that was tried.
-    stable: Design | None
+    stable: DesignT | None
     stable_power: Probability | None
     #: The power at every size that was tried.
     curve: ResultTable
@@ -57,7 +56,7 @@ class SampleSize(Printable):
     def to_dict(self) -> dict[str, Any]:
         """The same content as plain dictionaries, lists and numbers."""
 
-        def entry(design: Design | None, power: Probability | None) -> dict[str, Any] | None:
+        def entry(design: Setup | None, power: Probability | None) -> dict[str, Any] | None:
             return design.sizes | {"power": power.to_dict()} if design and power else None
 
         return {
@@ -81,7 +80,7 @@ class SampleSize(Printable):
 
 
 @attrs.frozen(eq=False, repr=False)
-class Calibration(Printable):
+class Calibration(Printable, Generic[DesignT]):
     """A design that holds its type I error under a bound."""
 
     #: "threshold", "discount" or "weight", and the value found for it.
@@ -89,7 +88,7 @@ class Calibration(Printable):
     value: float
     bound: float
     #: The design with that value.
-    design: Design
+    design: DesignT
     #: Its largest type I error, and the true values at which that occurs.
     type_one_error: Probability
     worst: dict[str, float]

@@ -8,19 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from powerprior.arrays import Array
+from powerprior.basics.arrays import Array
+from powerprior.basics.scales import Scale
 from powerprior.design.arm import Arm
-from powerprior.design.borrowed import borrowed_by
-from powerprior.design.estimation import linked_effect
-from powerprior.design.mesh import Axis
-from powerprior.design.posteriors import posteriors_of
+from powerprior.design.exact.characteristics import borrowed_by, linked_effect
+from powerprior.design.exact.posteriors import posteriors_of
 from powerprior.design.running import run
-from powerprior.design.truths import Truth
+from powerprior.design.scenarios import TrueValues
 from powerprior.distributions.base import Distribution
+from powerprior.effects.success import Success
 from powerprior.errors import InputError
-from powerprior.power_prior import Fit
-from powerprior.scales import Scale
-from powerprior.success import Success
+from powerprior.fitting.power_prior import Fit
+from powerprior.numerics.mesh import Axis
 
 #: The limit on the trials of one call, over all its scenarios.
 MOST_TRIALS = 10**7
@@ -33,7 +32,7 @@ class Simulation(NamedTuple):
     trials: int
     seed: int
 
-    def each(self, truths: Sequence[Truth], executor: Executor | None, *, full: bool) -> Array:
+    def each(self, truths: Sequence[TrueValues], executor: Executor | None, *, full: bool) -> Array:
         """Every trial's figures, with shape (figures, scenarios, trials).
 
         The first is success. With `full` there follow the estimate's error, whether the interval
@@ -44,12 +43,12 @@ class Simulation(NamedTuple):
         ]
         return self._run(scenarios, executor, full)
 
-    def pooled(self, truths: Sequence[Truth], executor: Executor | None) -> Array:
+    def pooled(self, truths: Sequence[TrueValues], executor: Executor | None) -> Array:
         """Whether each trial succeeds, when its scenario is drawn at random."""
         return np.asarray(self._run([truths], executor, False)[0, 0])
 
     def _run(
-        self, pools: Sequence[Sequence[Truth]], executor: Executor | None, full: bool
+        self, pools: Sequence[Sequence[TrueValues]], executor: Executor | None, full: bool
     ) -> Array:
         if len(pools) * self.trials > MOST_TRIALS:
             raise InputError(
@@ -69,7 +68,7 @@ def share(hits: Array) -> Array:
     return np.array([hits.mean(axis=-1), np.sqrt(smoothed * (1 - smoothed) / trials)])
 
 
-def _chunk(simulation: Simulation, truths: Sequence[Truth], start: int, full: bool) -> Array:
+def _chunk(simulation: Simulation, truths: Sequence[TrueValues], start: int, full: bool) -> Array:
     arms, success, trials, seed = simulation
     # The stream depends only on the trials' numbers, not on the scenario or the worker.
     chooser, *streams = np.random.default_rng([seed, start]).spawn(3)

@@ -4,34 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from powerprior.arrays import Array
+from powerprior.basics.arrays import Array
+from powerprior.basics.result_table import ResultTable
+from powerprior.basics.scales import Scale
 from powerprior.design.arm import Arm
-from powerprior.design.borrowed import IMPLAUSIBLE, borrowed
-from powerprior.design.estimation import estimation, linked_effect
 from powerprior.design.evaluation import probabilities, simulation_of
-from powerprior.design.regions import region
+from powerprior.design.exact.characteristics import IMPLAUSIBLE, borrowed, estimation, linked_effect
+from powerprior.design.exact.outcomes import ArmOutcomes, batches, check_limits
+from powerprior.design.exact.regions import region
 from powerprior.design.running import run
-from powerprior.design.sides import Side, batches, check_limits
+from powerprior.design.scenarios import KnownValues, at_margin, columns_of
+from powerprior.design.setup import Setup
 from powerprior.design.simulation import share
-from powerprior.design.truths import Known, at_margin, columns_of
 from powerprior.errors import ImproperError, UnsupportedError
-from powerprior.likelihood import study_names
-from powerprior.result_table import ResultTable
-from powerprior.scales import Scale
-
-if TYPE_CHECKING:
-    from powerprior.design.design import Design
+from powerprior.interfaces.likelihood import study_names
 
 Columns = dict[str, Array]
 _COMPARED = {"none": 0.0, "full": 1.0}
 
 
 def characteristics(
-    design: Design, truths: list[Known], compare: bool, executor: Executor | None
+    design: Setup, truths: list[KnownValues], compare: bool, executor: Executor | None
 ) -> ResultTable:
     """One row for each scenario and kind of borrowing."""
     blocks, notes = {"planned": _columns(design, truths, executor)}, _notes(design)
@@ -66,7 +63,7 @@ def characteristics(
     return ResultTable.of("design", rows, title=title, notes=notes, hidden=hidden)
 
 
-def _columns(design: Design, truths: list[Known], executor: Executor | None) -> Columns:
+def _columns(design: Setup, truths: list[KnownValues], executor: Executor | None) -> Columns:
     if design.method == "simulation":
         return _simulated(design, truths, executor)
     power, errors, _ = probabilities(design, truths, executor)
@@ -81,7 +78,7 @@ def _columns(design: Design, truths: list[Known], executor: Executor | None) -> 
     return columns | {"numerical_error": errors}
 
 
-def _type_one_errors(design: Design, truths: list[Known], executor: Executor | None) -> Array:
+def _type_one_errors(design: Setup, truths: list[KnownValues], executor: Executor | None) -> Array:
     """At each scenario's control value, with its error. NaN where the margin is out of range."""
     arm, nulls = design.arms[-1], at_margin(design.arms, design.success, truths[0])
     name = arm.model.parameter(design.success.criteria[0].parameter)
@@ -95,7 +92,7 @@ def _type_one_errors(design: Design, truths: list[Known], executor: Executor | N
     return errors
 
 
-def _exact(sides: Sequence[Side], scale: Scale | None, effects: Array) -> Columns:
+def _exact(sides: Sequence[ArmOutcomes], scale: Scale | None, effects: Array) -> Columns:
     columns, arms = estimation(sides, scale, effects), [side.arm for side in sides]
     for side in sides:
         if side.arm.prior.historical:
@@ -103,7 +100,7 @@ def _exact(sides: Sequence[Side], scale: Scale | None, effects: Array) -> Column
     return columns
 
 
-def _simulated(design: Design, truths: list[Known], executor: Executor | None) -> Columns:
+def _simulated(design: Setup, truths: list[KnownValues], executor: Executor | None) -> Columns:
     met, errors, covered, widths, *rest = simulation_of(design).each(truths, executor, full=True)
     columns = dict(zip(("power", "power_se"), share(met), strict=True))
     columns["type_one_error"], columns["type_one_error_se"] = _type_one_errors(
@@ -130,13 +127,13 @@ def _borrowed_columns(
     return {f"{arm.name}_{name}" if both else name: values for name, values in columns.items()}
 
 
-def _size_method(design: Design) -> str:
+def _size_method(design: Setup) -> str:
     parameter = design.success.criteria[0].parameter
     methods = (arm.size_method(parameter) for arm in design.arms if arm.prior.historical)
     return " and ".join(dict.fromkeys(methods))
 
 
-def _notes(design: Design) -> list[str]:
+def _notes(design: Setup) -> list[str]:
     first, simulated = design.success.criteria[0], design.method == "simulation"
     subject = f"log({first.subject})" if first.scale and first.scale.is_ratio else first.subject
     notes = [f"Bias, MSE and the 95% interval's coverage and width are those of {subject}."]
@@ -152,15 +149,17 @@ def _notes(design: Design) -> list[str]:
     return notes
 
 
-def boundary(design: Design, truths: list[Known]) -> ResultTable:
+def boundary(design: Setup, truths: list[KnownValues]) -> ResultTable:
     """The ranges of the last arm's outcome that succeed, for each outcome of the control."""
     arms = design.arms
     if not all(arm.is_exact for arm in arms):
         raise UnsupportedError(
             f"a boundary needs a single outcome in each arm, and {arms[0].model.name!r} has none"
         )
-    sides = [Side(arm, truth, truth.windows(arm)) for arm, truth in zip(arms, truths, strict=True)]
-    check_limits([Side(side.arm, side.truth, side.window[None]) for side in sides])
+    sides = [
+        ArmOutcomes(arm, truth, truth.windows(arm)) for arm, truth in zip(arms, truths, strict=True)
+    ]
+    check_limits([ArmOutcomes(side.arm, side.truth, side.window[None]) for side in sides])
     outer, window = sides[0], sides[-1].window
     outcomes = np.zeros(1)
     if len(arms) == 2:

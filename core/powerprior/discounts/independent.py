@@ -8,16 +8,15 @@ from typing import Any
 import attrs
 import numpy as np
 
-from powerprior import fields
-from powerprior.arrays import Values
+from powerprior.basics import fields
+from powerprior.basics.arrays import Values
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.learning import Learning
-from powerprior.discounts.problem import Problem
-from powerprior.discounts.weighted import Weighted
+from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.wrappers import is_continuous
 from powerprior.errors import InputError
-from powerprior.likelihood import study_index
+from powerprior.interfaces.likelihood import study_index
 from powerprior.quadrature.interface import Integral
 from powerprior.quadrature.marginal import prior_distribution
 from powerprior.quadrature.prior import DiscountPrior, beta_prior

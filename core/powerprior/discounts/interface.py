@@ -8,8 +8,7 @@ from typing import ClassVar
 
 import attrs
 
-from powerprior.discounts.problem import Problem
-from powerprior.discounts.weighted import Weighted
+from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.base import Distribution
 from powerprior.errors import UndefinedError
 

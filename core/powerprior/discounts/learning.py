@@ -9,23 +9,22 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from powerprior import hyper as hypers
-from powerprior.arrays import Array
-from powerprior.discounts.divergence import divergence
-from powerprior.discounts.problem import Problem
+from powerprior.basics.arrays import Array
+from powerprior.discounts.problem import Limits, Problem, Weighted
 from powerprior.discounts.sums import Sums
-from powerprior.discounts.weighted import Limits, Weighted
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
-from powerprior.distributions.gaps import figure_gaps
+from powerprior.interfaces import hyper as hypers
 from powerprior.quadrature.choice import default_rules
-from powerprior.quadrature.interface import Integral, Integrand
+from powerprior.quadrature.interface import Integral, Integrand, figure_gaps
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
 
 #: With no tolerance given, an error above this sends the next deterministic rule in.
 _GOOD_ENOUGH = 1e-6
 _LOG_STEP = 60.0  # between the two small discounts that show how a moment grows
 _RESOLVED = 1e-14  # weighted patients that a sum with 1 still shows
+#: A finite moment with more than this share below the floor is not given.
+_MOST_LOST = 1e-4
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -208,7 +207,7 @@ class Learning:
     ) -> Array:
         if len(self.priors) == 1:
             return self.discounts(np.maximum(marginals[0].rvs(size, rng), FLOOR)[:, None])
-        from powerprior.quadrature.draws import draw_discounts
+        from powerprior.quadrature.quasi_monte_carlo.proposal import draw_discounts
 
         return self.discounts(draw_discounts(self.integrand, size, rng))
 
@@ -259,3 +258,30 @@ class Learning:
         found = [divergence(model.marginal(hyper, n), step, decay, floor) for n in model.parameters]
         limits, lost = zip(*found, strict=True)
         return dict(zip(model.parameters, limits, strict=True)), max(lost)
+
+
+def divergence(
+    parts: Distribution, step: float, decay: float, floor: float
+) -> tuple[Limits, float]:
+    """The limits of the mean and variance, and the share of a finite one that lies below `floor`.
+
+    A limit is infinite, NaN if the moment cannot be had, or else None. `parts` are the components
+    at two small discounts, `step` apart in log. The weight below x falls like x ** decay.
+    """
+    rounding = 1e-6 if floor < 1e-20 else 1e-3
+
+    def limit(moment: Array, infinite: float) -> tuple[float | None, float]:
+        growth = np.log(moment[1] / moment[0]) / step
+        if not np.isfinite(moment).all() or decay - growth < rounding < growth:
+            return infinite, 0.0
+        lost = float(floor ** (decay - growth)) if growth > rounding else 0.0
+        return (None, lost) if lost <= _MOST_LOST else (math.nan, 0.0)
+
+    low, high = parts.support()
+    one_sided = math.inf if math.isfinite(low) else -math.inf if math.isfinite(high) else None
+    with np.errstate(all="ignore"):
+        means, variances = parts._mean(), parts._var()
+        spread = np.where(np.isfinite(variances), np.sqrt(variances), 0)
+        reach = np.abs(means) + (spread if one_sided is None else 0) + 1e-300
+        mean, variance = limit(reach, one_sided or math.nan), limit(variances, math.inf)
+    return (mean[0], variance[0]), max(mean[1], variance[1])

@@ -10,22 +10,21 @@ import attrs
 import numpy as np
 from scipy import special
 
-from powerprior import fields
-from powerprior.arrays import Array
+from powerprior.basics import fields
+from powerprior.basics.arrays import Array
 from powerprior.discounts.independent import as_shape, as_upper
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.learning import Learning
-from powerprior.discounts.problem import Problem
-from powerprior.discounts.weighted import Weighted
+from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
-from powerprior.likelihood import study_index, study_names
-from powerprior.quadrature.conditional import conditional_marginal
+from powerprior.interfaces.likelihood import study_index, study_names
 from powerprior.quadrature.interface import Integral, Integrand
 from powerprior.quadrature.prior import FLOOR, DiscountPrior, beta_prior
 from powerprior.quadrature.product import Product
-from powerprior.quadrature.quasi_monte_carlo import QuasiMonteCarlo
+from powerprior.quadrature.quasi_monte_carlo.conditional import conditional_marginal
+from powerprior.quadrature.quasi_monte_carlo.rule import QuasiMonteCarlo
 
 
 def _as_order(name: str, value: Any) -> tuple[Any, ...]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from powerprior import fields
-from powerprior.arrays import Array
+from powerprior.basics import fields
+from powerprior.basics.arrays import Array
 from powerprior.discounts.independent import Learned, as_upper
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.learning import Learning
-from powerprior.discounts.problem import Problem
-from powerprior.discounts.weighted import Weighted
+from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 

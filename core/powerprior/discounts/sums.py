@@ -5,10 +5,10 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from powerprior import hyper as hypers
-from powerprior.arrays import Array
+from powerprior.basics.arrays import Array
 from powerprior.discounts.problem import Problem
-from powerprior.likelihood import Study
+from powerprior.interfaces import hyper as hypers
+from powerprior.interfaces.likelihood import Study
 from powerprior.quadrature.interface import Plane
 
 

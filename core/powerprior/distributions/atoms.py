@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array, Values
+from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution, _plain, _points
 
 

@@ -11,10 +11,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import special
 
-from powerprior.arrays import Array, Seed, Values
-from powerprior.distributions.roots import continuous_quantiles, whole_number_quantiles
+from powerprior.basics.arrays import Array, Seed, Values
+from powerprior.basics.fields import refuse_times
 from powerprior.errors import InputError, UndefinedError
-from powerprior.fields import refuse_times
+from powerprior.numerics.roots import continuous_quantiles, whole_number_quantiles
 
 _FAR_TAIL = 1e-3
 LEVELS = np.array([0.025, 0.5, 0.975])

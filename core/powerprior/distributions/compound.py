@@ -9,10 +9,10 @@ import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.arrays import Array, Values
+from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 from powerprior.errors import ToleranceError
-from powerprior.panels import Panels
+from powerprior.numerics.panels import Panels
 
 # Normal scores of theta. The ends leave out a probability of 1e-200.
 _SCORE_EDGES = np.array([-30.0, -15, -8, -4, 0, 4, 8, 15, 30])

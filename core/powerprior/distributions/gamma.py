@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 from scipy.special import gammainc, gammaincc, gammaln, ndtr, xlogy
 
-from powerprior.arrays import Values
+from powerprior.basics.arrays import Values
 from powerprior.distributions.base import Distribution
-from powerprior.special import deviance, log_gamma_remainder
+from powerprior.numerics.special import deviance, log_gamma_remainder
 
 
 def _gamma_tail(shape: Values, x: Values, *, upper: bool) -> Values:

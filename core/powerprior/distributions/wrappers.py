@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.arrays import Array, Values
+from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 

@@ -7,8 +7,8 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from powerprior.assessment import CLOSE
-from powerprior.comparison_table import Comparison
+from powerprior.comparing.rows import CLOSE
+from powerprior.comparing.table import Comparison
 from powerprior.plots import rows
 from powerprior.plots.canvas import MARGIN, ORANGE, PALE_GREY, finish, note, ratio_scale, require
 from powerprior.plots.labels import SEPARATOR

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from powerprior.arrays import Array
+from powerprior.basics.arrays import Array
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
 

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from powerprior import fields
-from powerprior.arrays import Array, Values
+from powerprior.basics import fields
+from powerprior.basics.arrays import Array, Values
+from powerprior.design.default_scenarios import DefaultScenarios, Truth, at_each_level
 from powerprior.design.design import Design
-from powerprior.design.plausible import Scenarios, Truth, at_each_level
+from powerprior.design.scenarios import read_truths
 from powerprior.design.simulation import share
-from powerprior.design.truths import read_truths
+from powerprior.effects.success import Criterion
 from powerprior.errors import ImproperError, InputError
 from powerprior.plots import canvas as style
 from powerprior.plots.canvas import canvas, finish, note, require
 from powerprior.plots.labels import parameter_name
-from powerprior.success import Criterion
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +58,7 @@ def drift(
         ax: The axes to draw on. The default is a new figure.
     """
     require("design", design, Design, "a Design")
-    scenarios, claim = Scenarios(design), design.success.criteria[0]
+    scenarios, claim = DefaultScenarios(design), design.success.criteria[0]
     arm, name = scenarios.arm, scenarios.name
     given = {"control": control, "treatment": treatment}
     own = given.pop(arm.name)
@@ -71,7 +71,9 @@ def drift(
     curves = {}
     for kind, each in designs.items():
         try:
-            curves[kind] = [_success(Scenarios(each), truth, true) for true in effects.values()]
+            curves[kind] = [
+                _success(DefaultScenarios(each), truth, true) for true in effects.values()
+            ]
         except ImproperError:
             if each is design:
                 raise
@@ -102,7 +104,7 @@ def _read(design: Design, given: Any, name: str) -> Truth:
     return {other: each[places] for other, each in known.values.items()}
 
 
-def _around_history(scenarios: Scenarios) -> Truth:
+def _around_history(scenarios: DefaultScenarios) -> Truth:
     """Where the history puts the parameter. With one arm the range takes in the margin."""
     design, spread = scenarios.design, scenarios.spread
     claim = design.success.criteria[0]
@@ -132,7 +134,7 @@ def _effects(claim: Criterion, effect: float | None) -> dict[str, float]:
     return {"Type I error": claim.margin}
 
 
-def _success(scenarios: Scenarios, truth: Truth, effect: float) -> Array:
+def _success(scenarios: DefaultScenarios, truth: Truth, effect: float) -> Array:
     """The probability of success. NaN where the effect puts the treatment out of range."""
     x = truth[scenarios.name]
     chances, possible = np.full(len(x), np.nan), scenarios.possible(x, effect)
@@ -149,7 +151,7 @@ def _draw(ax: Axes, design: Design, x: Array, y: Array, **look: Any) -> None:
         ax.vlines(x, (y - bar).clip(0), (y + bar).clip(None, 1), color=look["color"], linewidth=1)
 
 
-def _draw_references(ax: Axes, scenarios: Scenarios, x: Array) -> None:
+def _draw_references(ax: Axes, scenarios: DefaultScenarios, x: Array) -> None:
     design = scenarios.design
     claim = design.success.criteria[0]
     nominal = 1 - claim.probability

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from powerprior.arrays import Array
-from powerprior.belief import Belief
+from powerprior.basics.arrays import Array
 from powerprior.discounts.shared import Robust, Shared
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, UndefinedError
-from powerprior.likelihood import study_index, study_names
+from powerprior.fitting.joint import JointDistribution
+from powerprior.fitting.power_prior import Fit, PowerPrior
+from powerprior.interfaces.likelihood import study_index, study_names
 from powerprior.plots import canvas as style
 from powerprior.plots import rows
 from powerprior.plots.canvas import SMALL, canvas, finish, note, require, stretch_small_discounts
 from powerprior.plots.curves import clear_of_poles, log_peak, trace
 from powerprior.plots.labels import fitted
 from powerprior.plots.rows import Interval
-from powerprior.power_prior import Fit, PowerPrior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ def discount(
         study: The label or position of one historical study to draw in full.
         ax: The axes to draw on. The default is a new figure.
     """
-    require("fit", fit, Belief, "a fit or a power prior")
+    require("fit", fit, JointDistribution, "a fit or a power prior")
     names = study_names(fit.historical)
     if not names:
         raise InputError("there is no historical study, so there is no discount to plot")
@@ -69,7 +69,7 @@ def discount(
     return finish(ax, x, y, title=rows.FIGURES if y.startswith("Density") else None)
 
 
-def _place(fit: Belief, study: int | str | None) -> int:
+def _place(fit: JointDistribution, study: int | str | None) -> int:
     count = len(fit.historical)
     if isinstance(study, int | np.integer) and -count <= study < count:
         return int(study)

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from powerprior.likelihood import Model
+from powerprior.interfaces.likelihood import Model
 
 if TYPE_CHECKING:
     from matplotlib.text import Text

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array
-from powerprior.belief import Belief
-from powerprior.borrowing import at_one_discount
+from powerprior.basics.arrays import Array
 from powerprior.distributions.base import Distribution
 from powerprior.errors import ImproperError, ToleranceError, UndefinedError
+from powerprior.fitting.borrowing import at_one_discount
+from powerprior.fitting.joint import JointDistribution
+from powerprior.fitting.power_prior import Fit
 from powerprior.plots import canvas as style
 from powerprior.plots.canvas import canvas, finish, note, require
 from powerprior.plots.curves import clear_of_poles, log_peak, thinned, trace
 from powerprior.plots.labels import parameter_label
 from powerprior.plots.rows import FIGURES, Interval
-from powerprior.power_prior import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ _DROP = 5.5  # the fall in a log likelihood at which its curve has reached the a
 
 
 @attrs.frozen
-class _Curve:
+class _Drawn:
     label: str
     look: style.Style
     log_height: Callable[[Array], Array]
@@ -37,7 +37,7 @@ class _Curve:
     distribution: Distribution | None = None
 
     @classmethod
-    def of(cls, label: str, look: style.Style, distribution: Distribution) -> _Curve:
+    def of(cls, label: str, look: style.Style, distribution: Distribution) -> _Drawn:
         label, distribution = f"{label}: {Interval.of(distribution)}", thinned(distribution)
         low, first, median, third, high = distribution.ppf([0.001, 0.25, 0.5, 0.75, 0.999])
         # Cut heavy tails, but keep the wide part of a mixture that has a spike.
@@ -48,7 +48,9 @@ class _Curve:
         return cls(label, look, distribution.logpdf, body, distribution)
 
 
-def posterior(fit: Belief, *, parameter: str | None = None, ax: Axes | None = None) -> Axes:
+def posterior(
+    fit: JointDistribution, *, parameter: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw a parameter's prior, the current data's likelihood, and the posterior.
 
     Each curve is scaled to its own peak. In a model with several parameters, the posterior with
@@ -59,15 +61,15 @@ def posterior(fit: Belief, *, parameter: str | None = None, ax: Axes | None = No
         parameter: Which parameter. The default is the first.
         ax: The axes to draw on. The default is a new figure.
     """
-    require("fit", fit, Belief, "a fit or a power prior")
+    require("fit", fit, JointDistribution, "a fit or a power prior")
     name = fit.model.parameter(parameter)
     own = fit.parameters[name]
     if isinstance(fit, Fit):
-        main = _Curve.of("Posterior", style.POSTERIOR, own)
+        main = _Drawn.of("Posterior", style.POSTERIOR, own)
         entries = [_prior(fit, name), _likelihood(fit, name, own), main]
     else:
-        entries = [_Curve.of("Prior", style.PRIOR, own)]
-    curves = [entry for entry in entries if isinstance(entry, _Curve)]
+        entries = [_Drawn.of("Prior", style.PRIOR, own)]
+    curves = [entry for entry in entries if isinstance(entry, _Drawn)]
     low, high = _window(curves, own)
     # Full borrowing marks the narrowest spike that a mixture over the discounts can have.
     pooled = at_one_discount(fit.problem, 1.0, name)
@@ -87,7 +89,7 @@ def posterior(fit: Belief, *, parameter: str | None = None, ax: Axes | None = No
     return finish(ax, parameter_label(fit.model, name), "Relative height", title=FIGURES)
 
 
-def _prior(fit: Fit, name: str) -> _Curve | str:
+def _prior(fit: Fit, name: str) -> _Drawn | str:
     prior, label = fit.prior, "Prior"
     if fit.historical and not prior.discount.is_prior:
         if any(discount.var() > 0 for discount in fit.discounts):
@@ -95,21 +97,21 @@ def _prior(fit: Fit, name: str) -> _Curve | str:
         prior = prior.given([discount.mean() for discount in fit.discounts])
         label = "Prior at the chosen discount"
     try:
-        return _Curve.of(label, style.PRIOR, prior.parameters[name])
+        return _Drawn.of(label, style.PRIOR, prior.parameters[name])
     except ImproperError:
         return "Prior: improper, not drawn"
     except (ToleranceError, UndefinedError):
         return "Prior: could not be computed"
 
 
-def _likelihood(fit: Fit, name: str, own: Distribution) -> _Curve | str:
+def _likelihood(fit: Fit, name: str, own: Distribution) -> _Drawn | str:
     model = fit.model
     studies = [study for study in fit.current if model.size(study) != 0]
     if not studies:
         return "No current data"
     if len(model.parameters) > 1:
         if alone := at_one_discount(fit.problem, 0.0, name):
-            return _Curve.of("No borrowing", style.LIKELIHOOD, alone)
+            return _Drawn.of("No borrowing", style.LIKELIHOOD, alone)
         return "No borrowing: improper"
 
     def log_likelihood(x: Array) -> Array:
@@ -117,7 +119,7 @@ def _likelihood(fit: Fit, name: str, own: Distribution) -> _Curve | str:
             logs = np.sum([model.log_likelihood(study, {name: x}) for study in studies], axis=0)
         return np.where(np.isnan(logs), -np.inf, logs)
 
-    return _Curve("Likelihood", style.LIKELIHOOD, log_likelihood, _hill(log_likelihood, own))
+    return _Drawn("Likelihood", style.LIKELIHOOD, log_likelihood, _hill(log_likelihood, own))
 
 
 def _hill(log_likelihood: Callable[[Array], Array], near: Distribution) -> Array:
@@ -135,7 +137,7 @@ def _hill(log_likelihood: Callable[[Array], Array], near: Distribution) -> Array
     return np.asarray(x[::4])
 
 
-def _window(curves: list[_Curve], own: Distribution) -> tuple[float, float]:
+def _window(curves: list[_Drawn], own: Distribution) -> tuple[float, float]:
     """The range of every curve, but for a prior so wide that the others would be lost in it."""
     bodies = [curve.body for curve in curves if curve.look is not style.PRIOR or len(curves) == 1]
     width = np.ptp(np.concatenate(bodies))
@@ -147,7 +149,7 @@ def _window(curves: list[_Curve], own: Distribution) -> tuple[float, float]:
     return max(low - pad, support[0]), min(high + pad, support[1])
 
 
-def _relative(curve: _Curve, seeds: Array, width: float) -> tuple[Array, Array]:
+def _relative(curve: _Drawn, seeds: Array, width: float) -> tuple[Array, Array]:
     """The curve over its peak. Beside a pole it runs on above 1."""
     clear: Callable[[Array], Array] = functools.partial(np.ones_like, dtype=bool)
     if curve.distribution:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from powerprior.borrowing import at_one_discount
-from powerprior.likelihood import Study, study_names
+from powerprior.fitting.borrowing import at_one_discount
+from powerprior.fitting.power_prior import Fit
+from powerprior.interfaces.likelihood import Study, study_names
 from powerprior.plots import rows
 from powerprior.plots.canvas import BLUE, INK, PALE_GREY, finish, require
 from powerprior.plots.labels import parameter_label
 from powerprior.plots.rows import Interval
-from powerprior.power_prior import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from powerprior.arrays import Array
-from powerprior.belief import Belief
-from powerprior.contrasts import Arm
+from powerprior.basics.arrays import Array
+from powerprior.effects.contrasts import ArmLike
+from powerprior.effects.success import Criterion, Success
+from powerprior.effects.tipping import VARIED, TippingPoints, at_value, tipping_point
 from powerprior.errors import ImproperError
+from powerprior.fitting.joint import JointDistribution
 from powerprior.plots import canvas as style
 from powerprior.plots.canvas import SMALL, canvas, finish, note, ratio_scale
 from powerprior.plots.curves import trace
 from powerprior.plots.labels import parameter_label
-from powerprior.success import Criterion, Success
-from powerprior.tipping import VARIED, TippingPoints, at_value, tipping_point
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,8 +30,8 @@ _DASHES = "-", (0, (4, 1.5)), (0, (1, 1))
 def tipping(
     rule: Success,
     *,
-    treatment: Arm | None = None,
-    control: Arm | None = None,
+    treatment: ArmLike | None = None,
+    control: ArmLike | None = None,
     vary: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -98,7 +98,7 @@ def tipping(
     subject = first.subject
     if first.scale is None:
         arm = control if treatment is None else treatment
-        assert isinstance(arm, Belief)
+        assert isinstance(arm, JointDistribution)
         subject = parameter_label(arm.model, first.parameter)
     return finish(ax, VARIED[flips.varied].capitalize() + x_scale, subject + y_scale)
 

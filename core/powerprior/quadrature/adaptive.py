@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array
-from powerprior.panels import MOST_PANELS
+from powerprior.basics.arrays import Array
+from powerprior.numerics.panels import MOST_PANELS
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
 from powerprior.quadrature.marginal import Discount, one_column
 from powerprior.quadrature.prior import FLOOR

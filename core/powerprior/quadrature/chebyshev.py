@@ -8,7 +8,7 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array
+from powerprior.basics.arrays import Array
 from powerprior.quadrature.gauss import ROOT
 from powerprior.quadrature.marginal import LogTilt
 

@@ -12,12 +12,12 @@ def default_rules(integrand: Integrand) -> list[Quadrature]:
         return [Adaptive()]
     from powerprior.quadrature.nested import Nested
     from powerprior.quadrature.product import Product
-    from powerprior.quadrature.quasi_monte_carlo import QuasiMonteCarlo
-    from powerprior.quadrature.table import Table
+    from powerprior.quadrature.quasi_monte_carlo.rule import QuasiMonteCarlo
+    from powerprior.quadrature.table.rule import TableRule
 
     count = len(integrand.priors)
     rules: list[Quadrature] = [Product()] if count <= Product.most_discounts else []
-    rules += [Nested()] if count == 2 else [Table()] if integrand.plane else []
+    rules += [Nested()] if count == 2 else [TableRule()] if integrand.plane else []
     return [*rules, QuasiMonteCarlo()]
 
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from powerprior.arrays import Array
+from powerprior.basics.arrays import Array
 from powerprior.quadrature.marginal import Discount
 from powerprior.quadrature.prior import FLOOR
 

@@ -7,8 +7,8 @@ import functools
 import attrs
 import numpy as np
 
-from powerprior import fields
-from powerprior.arrays import Array, log_sum
+from powerprior.basics import fields
+from powerprior.basics.arrays import Array, log_sum
 from powerprior.errors import InputError
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
 from powerprior.quadrature.marginal import Discount, one_column

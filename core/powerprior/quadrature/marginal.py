@@ -10,10 +10,10 @@ import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.arrays import Array, Values
+from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import LEVELS, Distribution
-from powerprior.distributions.roots import continuous_quantiles
-from powerprior.panels import Panels
+from powerprior.numerics.panels import Panels
+from powerprior.numerics.roots import continuous_quantiles
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
 
 #: Takes a and 1 - a, and gives the log of the factor that turns the prior into the posterior.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array
+from powerprior.basics.arrays import Array
 from powerprior.errors import InputError
 from powerprior.quadrature.gauss import discount_rule, sizes
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine

@@ -10,11 +10,11 @@ import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.arrays import Array, Values, read_only
+from powerprior.basics.arrays import Array, Values, read_only
 from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
-from powerprior.panels import Panels, nodes_between
-from powerprior.special import deviance, log_gamma_remainder
+from powerprior.numerics.panels import Panels, nodes_between
+from powerprior.numerics.special import deviance, log_gamma_remainder
 
 #: The model never sees a learned discount below this: zero could make the prior improper.
 FLOOR = 1e-140

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array, log_sum
+from powerprior.basics.arrays import Array, log_sum
 from powerprior.quadrature.chebyshev import cheaper
 from powerprior.quadrature.gauss import Rule, discount_rule, sizes
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine

@@ -9,9 +9,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array, Values
+from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
-from powerprior.distributions.roots import continuous_quantiles
+from powerprior.numerics.roots import continuous_quantiles
 from powerprior.quadrature.prior import DiscountPrior
 
 _LOWER_LEVELS = np.r_[np.geomspace(1e-4, 0.04, 24), np.arange(4, 40) / 80]

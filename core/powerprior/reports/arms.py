@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from powerprior.belief import Belief
+from powerprior.basics.text import number
 from powerprior.discounts.independent import Each
 from powerprior.discounts.problem import describe
 from powerprior.errors import UndefinedError
-from powerprior.information import effective_sample_size
-from powerprior.likelihood import study_names
+from powerprior.evidence.effective_size import effective_sample_size
+from powerprior.fitting.joint import JointDistribution
+from powerprior.fitting.power_prior import Fit, PowerPrior
+from powerprior.interfaces.likelihood import study_names
 from powerprior.plots.labels import parameter_name
-from powerprior.power_prior import Fit, PowerPrior
-from powerprior.reports.blocks import Block, Facts, Grid, Points, Text
-from powerprior.text import number
+from powerprior.reports.sections import Block, Bullets, Facts, Text, TextTable
 
-B = TypeVar("B", bound=Belief)
+B = TypeVar("B", bound=JointDistribution)
 
 _ASSUMED = (
     "Apart from their discounts, the historical studies are treated as data on the same parameters "
@@ -75,12 +75,12 @@ def assumptions(priors: Mapping[str, PowerPrior]) -> Iterator[Block]:
     stated = list(own) or ["The model's plugin states no assumptions of its own."]
     between = ["The two arms have independent priors."] * (len(priors) == 2)
     is_chosen = any(prior.historical and not prior.discount.is_prior for prior in priors.values())
-    yield Points([*stated, *between, *_ASSUMED, *[_USED_TWICE] * is_chosen])
+    yield Bullets([*stated, *between, *_ASSUMED, *[_USED_TWICE] * is_chosen])
     yield Text(
         "A discount is a weight on a historical study's log likelihood: 0 ignores the study, and "
         "1 pools it with the current data. It means no more than that."
     )
-    yield Points(_NOT_MEANT)
+    yield Bullets(_NOT_MEANT)
 
 
 def prior_sizes(arm: str, prior: PowerPrior) -> Iterator[Block]:
@@ -94,7 +94,7 @@ def prior_sizes(arm: str, prior: PowerPrior) -> Iterator[Block]:
     if content["elir"] is not None and content["elir_error"]:
         sizes[labels["elir"]] += f" (numerical error {content['elir_error']:.1g})"
     caption = f"The {arm} arm's prior, baseline included (parameter: {parameter_name(prior.model)})"
-    yield Grid(["Method", "Effective sample size"], list(sizes.items()), 2, caption)
+    yield TextTable(["Method", "Effective sample size"], list(sizes.items()), 2, caption)
     yield from (Text(note, "note") for note in content["notes"])
 
 
@@ -110,7 +110,7 @@ def data_checks(arms: Mapping[str, Fit | PowerPrior]) -> Iterator[Block]:
             yield Text(f"{name.capitalize()} arm. The patients' rows are in line with {tested}.")
 
 
-def data_grid(arms: Mapping[str, Belief]) -> Block:
+def data_grid(arms: Mapping[str, JointDistribution]) -> Block:
     """Every study, as the model read it."""
     rows = []
     for name, arm in arms.items():
@@ -120,4 +120,6 @@ def data_grid(arms: Mapping[str, Belief]) -> Block:
         rows += [[label, source, name, describe(arm.model.data(s))] for label, source, s in studies]
     if not rows:
         return Text("There are no data.")
-    return Grid(["Study", "Source", "Arm", "Data"], rows, 4, "The data, as the model read them")
+    return TextTable(
+        ["Study", "Source", "Arm", "Data"], rows, 4, "The data, as the model read them"
+    )

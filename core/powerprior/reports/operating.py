@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from powerprior.basics.result_table import Cell, ResultTable
+from powerprior.basics.text import number
 from powerprior.design import Design
-from powerprior.reports.blocks import Block, Grid, Missing, Text, heading
-from powerprior.result_table import Cell, ResultTable
-from powerprior.text import number
+from powerprior.reports.sections import Block, Missing, Text, TextTable, heading
 
 _GROUPS = {
     "Power and type I error": ("power", "type_one_error"),
@@ -34,7 +34,7 @@ def characteristics(table: ResultTable) -> Iterator[Block]:
         ]
         if names:
             every = [*headings, "Borrowing", *map(heading, names)]
-            yield Grid(every, rows, len(headings) + 1, caption)
+            yield TextTable(every, rows, len(headings) + 1, caption)
     undefined = [
         heading(name) for name in table.columns if name not in table.hidden and None in table[name]
     ]
@@ -89,7 +89,7 @@ def _labels(
         return [f"True {name}" for name in names], cells, []
     texts = [", ".join(map("{}={}".format, names, row)) for row in cells]
     numbers = {text: str(place) for place, text in enumerate(dict.fromkeys(texts), 1)}
-    key = Grid(["Scenario", "True values"], [[n, text] for text, n in numbers.items()], 2)
+    key = TextTable(["Scenario", "True values"], [[n, text] for text, n in numbers.items()], 2)
     return ["Scenario"], [[numbers[text]] for text in texts], [key]
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import attrs
 
-from powerprior.belief import Printable
+from powerprior.basics.text import Printable
 from powerprior.errors import UnsupportedError
-from powerprior.power_prior import Fit, PowerPrior
+from powerprior.fitting.power_prior import Fit, PowerPrior
 from powerprior.reports import record
 from powerprior.reports.arms import assumptions
-from powerprior.reports.blocks import Findings, Missing, Section, Text, section
+from powerprior.reports.sections import Findings, Missing, Section, Text, section
 
 
 @attrs.frozen(repr=False, kw_only=True)

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import attrs
 
-from powerprior.belief import Belief
-from powerprior.likelihood import Model
+from powerprior.fitting.joint import JointDistribution
+from powerprior.fitting.trial import Trial
+from powerprior.interfaces.likelihood import Model
 from powerprior.registry import registry
 from powerprior.reports.arms import data_grid
-from powerprior.reports.blocks import Block, Code, Facts, Grid, Text
+from powerprior.reports.sections import Block, Code, Facts, Text, TextTable
 from powerprior.testing import check
-from powerprior.trial import Trial
 from powerprior.version import __version__
 
 _LIBRARIES = "numpy", "scipy", "attrs", "pluggy", "matplotlib", "jinja2"
@@ -35,7 +35,7 @@ class Origin:
     plan_bytes: bytes = b""
 
 
-def inputs(origin: Origin, arms: Mapping[str, Belief]) -> Iterator[Block]:
+def inputs(origin: Origin, arms: Mapping[str, JointDistribution]) -> Iterator[Block]:
     yield data_grid(arms)
     trial = origin.trial
     facts: dict[str, str] = {}
@@ -65,7 +65,7 @@ def conformance(models: Iterable[Model]) -> Iterator[Block]:
         )
         others = [result for result in found.results if result.status != "passed"]
         if others:
-            yield Grid(
+            yield TextTable(
                 ["Result", "Law", "Why"], [[r.status, r.statement, r.detail] for r in others], 3
             )
         held = dict.fromkeys(r.law.replace("_", " ") for r in found.results if r.status == "passed")

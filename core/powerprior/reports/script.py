@@ -15,12 +15,12 @@ import numpy as np
 from powerprior.design import Design
 from powerprior.discounts.independent import Each, Fixed
 from powerprior.discounts.interface import DiscountRule
+from powerprior.effects.success import Success
 from powerprior.errors import UnsupportedError
-from powerprior.likelihood import ConjugateLikelihood, Model, Study
-from powerprior.power_prior import Fit, PowerPrior
+from powerprior.fitting.power_prior import Fit, PowerPrior
+from powerprior.interfaces.likelihood import ConjugateLikelihood, Model, Study
 from powerprior.quadrature.interface import Quadrature
-from powerprior.reports.blocks import Code
-from powerprior.success import Success
+from powerprior.reports.sections import Code
 
 OUTPUT = "reproduced.html"
 MOST_NUMBERS = 20_000

@@ -10,24 +10,25 @@ from typing import Any
 
 import attrs
 
-from powerprior import fields, registry
-from powerprior.analysis import Analysis, analyse
-from powerprior.comparison import arms_of
+from powerprior import registry
+from powerprior.basics import fields
+from powerprior.basics.output import check_output, write_whole
+from powerprior.comparing.compare import arms_of
 from powerprior.design import Design
-from powerprior.design.planned import build_design
+from powerprior.effects.success import Success
 from powerprior.errors import InputError, unknown
-from powerprior.likelihood import Model
-from powerprior.output import check_output, write_whole
-from powerprior.plan import Plan
-from powerprior.power_prior import Fit
-from powerprior.reports.analysed import analysis_findings
-from powerprior.reports.blocks import Code
-from powerprior.reports.designed import DesignFindings
+from powerprior.fitting.power_prior import Fit
+from powerprior.fitting.trial import Trial
+from powerprior.interfaces.likelihood import Model
+from powerprior.plans.analysis import Analysis, analyse
+from powerprior.plans.design import build_design
+from powerprior.plans.plan import Plan
+from powerprior.reports.analysis import analysis_findings
+from powerprior.reports.design import DesignFindings
 from powerprior.reports.page import Report, render, require_extra
 from powerprior.reports.record import Origin
 from powerprior.reports.script import script
-from powerprior.success import Success
-from powerprior.trial import Trial
+from powerprior.reports.sections import Code
 
 Output = str | os.PathLike[str] | None
 

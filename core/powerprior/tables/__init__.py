@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from powerprior.likelihood import Model
+from powerprior.interfaces.likelihood import Model
 from powerprior.tables.frames import Frame
 from powerprior.tables.groups import group_rows
 from powerprior.tables.records import read_records
-from powerprior.tables.table import Table
+from powerprior.tables.table import DataTable
 from powerprior.tables.vocabulary import Vocabulary
 
 
 def frame_records(model: Model, frame: Any) -> list[dict[str, Any]]:
     """One mapping for each study in a pandas or polars frame, with its arm and any source."""
-    table = Table(Frame(frame), Vocabulary())
+    table = DataTable(Frame(frame), Vocabulary())
     if not len(table):
         return []
     return [

@@ -41,7 +41,7 @@ class Sheet(abc.ABC):
         """One column's cells in these rows."""
 
 
-class Grid(Sheet):
+class CellGrid(Sheet):
     """A file's cells, among which the header has yet to be found."""
 
     #: The rows that quotation marks carry over more than one line of a text file.

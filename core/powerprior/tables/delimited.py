@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from powerprior.errors import InputError
-from powerprior.tables.cells import HEAD_ROWS, MOST_BYTES, Cells, Grid, Indices, value_of
+from powerprior.tables.cells import HEAD_ROWS, MOST_BYTES, CellGrid, Cells, Indices, value_of
 
 # A few accented letters cannot tell one code page from another, so only the usual one is here.
 _ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
@@ -28,7 +28,7 @@ _BLOCK_BYTES, _BLOCK_ROWS = 2**17, 2**13
 
 def read_delimited(
     raw: bytes, encoding: str | None, header_score: Callable[[list[Any]], tuple[int, ...]]
-) -> Grid:
+) -> CellGrid:
     """The cells of a text file, split at the delimiter that gives the best header."""
     data = _as_utf8(raw, encoding)
     head = data[: csv.field_size_limit()].splitlines()[:HEAD_ROWS]
@@ -59,7 +59,7 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
     return text.removeprefix("\ufeff").encode(errors="replace")
 
 
-class Delimited(Grid):
+class Delimited(CellGrid):
     """UTF-8 text, cut into cells. Each lies between two edges: delimiters or line ends."""
 
     def __init__(self, data: bytes, delimiter: str) -> None:

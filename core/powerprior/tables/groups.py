@@ -9,9 +9,9 @@ import attrs
 import numpy as np
 
 from powerprior.errors import InputError, unknown
-from powerprior.inputs import MOST_STUDIES
+from powerprior.interfaces.likelihood import MOST_STUDIES
 from powerprior.tables.cells import Indices, key_of
-from powerprior.tables.table import Table
+from powerprior.tables.table import DataTable
 from powerprior.tables.vocabulary import ARMS, SOURCES
 
 #: The history and the current data, of two arms.
@@ -33,7 +33,7 @@ class Group:
     places: Indices
 
 
-def group_rows(table: Table) -> tuple[Group, ...]:
+def group_rows(table: DataTable) -> tuple[Group, ...]:
     """The groups, in order of their first rows."""
     if not len(table):
         raise InputError("it has no rows of data")

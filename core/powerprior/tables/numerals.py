@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from powerprior.arrays import Array
+from powerprior.basics.arrays import Array
 from powerprior.errors import InputError
 from powerprior.tables.cells import Cells, key_of, value_of
 

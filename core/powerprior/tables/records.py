@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from powerprior.errors import InputError
-from powerprior.likelihood import Layout, Model, Study
+from powerprior.interfaces.likelihood import Layout, Model, Study
 from powerprior.tables.cells import Cells, Indices, key_of
 from powerprior.tables.groups import MOST_GROUPS, Group
-from powerprior.tables.table import Table
+from powerprior.tables.table import DataTable
 from powerprior.tables.vocabulary import ARMS, KEYS
 
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|overall|pooled|combined|all)\b")
@@ -35,7 +35,7 @@ class Record(NamedTuple):
     data: dict[str, Any]
 
 
-def find_layout(model: Model, table: Table) -> Layout | None:
+def find_layout(model: Model, table: DataTable) -> Layout | None:
     """The first of the model's layouts that the table satisfies, in any letter case."""
     fitting = []
     # A heading can name a parameter, so it keeps its spelling unless that hides a column.
@@ -45,11 +45,11 @@ def find_layout(model: Model, table: Table) -> Layout | None:
     return max(fitting, key=lambda layout: len(data_columns(layout, table)), default=None)
 
 
-def data_columns(layout: Layout, table: Table) -> list[str]:
+def data_columns(layout: Layout, table: DataTable) -> list[str]:
     return [*layout.required, *filter(table.has, layout.optional)]
 
 
-def read_records(model: Model, table: Table, groups: Sequence[Group]) -> list[Record]:
+def read_records(model: Model, table: DataTable, groups: Sequence[Group]) -> list[Record]:
     """Every study in the table, in order. Each row counts in one of them, or is refused."""
     layout = find_layout(model, table)
     if layout is None:
@@ -85,7 +85,7 @@ def read_records(model: Model, table: Table, groups: Sequence[Group]) -> list[Re
     return records
 
 
-def missing_columns(table: Table, options: Sequence[Sequence[str]]) -> InputError:
+def missing_columns(table: DataTable, options: Sequence[Sequence[str]]) -> InputError:
     """The error for a table that has none of these sets of columns."""
     needs = ", or ".join(" and ".join(map(repr, names)) for names in options)
     present = textwrap.shorten(", ".join(map(repr, filter(None, table.names))), 200)
@@ -101,7 +101,7 @@ def missing_columns(table: Table, options: Sequence[Sequence[str]]) -> InputErro
     )
 
 
-def _header(table: Table) -> list[str]:
+def _header(table: DataTable) -> list[str]:
     return [name for name in table.names if name and key_of(name) not in KEYS]
 
 
@@ -112,7 +112,7 @@ def _filled(text: str) -> str:
     return text
 
 
-def _check_one_patient_a_row(table: Table, names: list[str]) -> None:
+def _check_one_patient_a_row(table: DataTable, names: list[str]) -> None:
     for name in filter(table.has, set(_FREQUENCIES) - set(map(key_of, names))):
         if table.sample(name) - {"1", ""}:
             raise InputError(
@@ -144,7 +144,7 @@ def _value(cells: Cells, places: Indices) -> Any:
 
 
 def _summaries(
-    model: Model, table: Table, groups: Sequence[Group]
+    model: Model, table: DataTable, groups: Sequence[Group]
 ) -> Iterator[tuple[Group, Indices]]:
     for group in groups:
         if group.study and len(group.places) > 1:
@@ -156,7 +156,7 @@ def _summaries(
 
 
 def _patients(
-    model: Model, table: Table, groups: Sequence[Group]
+    model: Model, table: DataTable, groups: Sequence[Group]
 ) -> Iterator[tuple[Group, Indices]]:
     # A label may be left out for a whole set of patients, but not for some of them.
     named = {group.source for group in groups if group.study}
@@ -169,18 +169,22 @@ def _patients(
         yield group, group.places
 
 
-def _located(error: InputError, table: Table, places: Indices, names: list[str]) -> InputError:
+def _located(error: InputError, table: DataTable, places: Indices, names: list[str]) -> InputError:
     """A model's refusal, with the row and column in place of its own count of observations."""
-    message = str(error)
-    name = next((name for name in names if message.startswith(f"{name} ")), None)
-    if counted := re.search(r" in observation (\d+)", message):
-        places, message = places[int(counted[1]) - 1 :][:1], message.replace(counted[0], "", 1)
+    message, name = str(error), error.field if error.field in names else None
+    if error.row is not None:
+        places, message = (
+            places[error.row - 1 :][:1],
+            str(InputError(error.cause, field=error.field)),
+        )
+    where = table.where(places[0], name)
     if len(places) > 1:
-        return InputError(f"the study that starts in {table.where(places[0])}: {message}")
-    return InputError(f"{table.where(places[0], name)}: {message}")
+        where = f"the study that starts in {table.where(places[0])}"
+    error.args = (f"{where}: {message}",)
+    return error
 
 
-def _check_counted_once(model: Model, table: Table, records: list[Record]) -> None:
+def _check_counted_once(model: Model, table: DataTable, records: list[Record]) -> None:
     firsts: dict[tuple[str, str, str], int] = {}
     for record in records:
         if not (name := record.study.study):
@@ -206,14 +210,14 @@ def _is_total(model: Model, record: Record, records: list[Record]) -> bool:
     return False
 
 
-def _repeated(model: Model, table: Table, name: str, first: int, second: int) -> InputError:
+def _repeated(model: Model, table: DataTable, name: str, first: int, second: int) -> InputError:
     return InputError(
         f"{table.where(second)} repeats the study {name!r} of {table.where(first)}, with the same "
         f"source and arm{_hint(model, table)}"
     )
 
 
-def _hint(model: Model, table: Table) -> str:
+def _hint(model: Model, table: DataTable) -> str:
     layouts = [layout for layout in model.layouts(_header(table)) if layout.observations]
     if not layouts:
         return ""

@@ -11,9 +11,9 @@ import numpy as np
 
 from powerprior.errors import InputError, unknown
 from powerprior.tables.cells import (
+    CellGrid,
     Cells,
     Distinct,
-    Grid,
     Indices,
     Unusable,
     are_empty,
@@ -27,11 +27,11 @@ from powerprior.tables.numerals import Notation
 from powerprior.tables.vocabulary import KEYS, Vocabulary
 
 
-class Table:
+class DataTable:
     """The rows below a header that are not empty. A row's place counts only those."""
 
     def __init__(
-        self, sheet: Grid | Frame, vocabulary: Vocabulary, decimal: str | None = None
+        self, sheet: CellGrid | Frame, vocabulary: Vocabulary, decimal: str | None = None
     ) -> None:
         self._sheet, self._vocabulary, self._decimal = sheet, vocabulary, decimal
         header, start = (sheet.names, 0) if isinstance(sheet, Frame) else _header(sheet, vocabulary)
@@ -195,7 +195,7 @@ class Table:
         return places[0]
 
 
-def _header(sheet: Grid, vocabulary: Vocabulary) -> tuple[list[Any], int]:
+def _header(sheet: CellGrid, vocabulary: Vocabulary) -> tuple[list[Any], int]:
     """The header and the row below it. No row of data may hide above it, or inside a cell."""
     head = sheet.head()
     scores = [vocabulary.header_score(row) for row in head]

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from powerprior import fields
+from powerprior.basics import fields
 from powerprior.errors import InputError
 from powerprior.tables.cells import key_of, text_of
 

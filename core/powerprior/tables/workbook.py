@@ -14,7 +14,7 @@ import numpy as np
 import python_calamine as calamine
 
 from powerprior.errors import InputError, unknown
-from powerprior.tables.cells import MOST_BYTES, Cells, Grid, Indices, Unusable, key_of, value_of
+from powerprior.tables.cells import MOST_BYTES, CellGrid, Cells, Indices, Unusable, key_of, value_of
 
 MOST_CELLS = 50_000_000
 
@@ -26,7 +26,7 @@ _ERROR = _CELL + rb' t="e"'
 _FORMULA = _CELL + rb"(?<! t=\"str\")><f[^<]*(?:</f>)?(?:<v ?/>|<v>%b</v>)?</c>"
 
 
-class Worksheet(Grid):
+class Worksheet(CellGrid):
     def __init__(self, cells: Cells) -> None:
         self._cells = cells
         self.lengths = np.full(len(cells), cells.shape[1])
@@ -40,7 +40,7 @@ class Worksheet(Grid):
 
 def read_workbook(
     raw: bytes, name: str | None, is_header: Callable[[list[Any]], bool]
-) -> tuple[str, Grid]:
+) -> tuple[str, CellGrid]:
     """The sheet of this name, or else the only one that has a header."""
     try:
         with zipfile.ZipFile(io.BytesIO(raw)) as archive:
@@ -62,7 +62,7 @@ def read_workbook(
     return tables[0], sheets[tables[0]]
 
 
-def _read_sheet(book: calamine.CalamineWorkbook, archive: zipfile.ZipFile, name: str) -> Grid:
+def _read_sheet(book: calamine.CalamineWorkbook, archive: zipfile.ZipFile, name: str) -> CellGrid:
     xml, is_stale = _sheet_xml(archive, name)
     # The library makes room for every cell up to the furthest one.
     last = re.compile(_CELL).match(xml, xml.rfind(b"<c ", 0, max(0, xml.rfind(b"</c>"))))

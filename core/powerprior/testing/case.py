@@ -9,13 +9,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from powerprior import fields
-from powerprior import hyper as hypers
-from powerprior.arrays import Array, Values
+from powerprior.basics import fields
+from powerprior.basics.arrays import Array, Values
 from powerprior.errors import UnsupportedError
-from powerprior.example import Data, Example
-from powerprior.hyper import Hyper
-from powerprior.likelihood import Model, Parameters, Study
+from powerprior.interfaces import hyper as hypers
+from powerprior.interfaces.example import Data, Example
+from powerprior.interfaces.hyper import Hyper
+from powerprior.interfaces.likelihood import Model, Parameters, Study
 from powerprior.testing.law import EXACT, Broken, Skip, agree, require
 
 #: A weight with no special meaning, so that w, w squared and 1 - w all differ.

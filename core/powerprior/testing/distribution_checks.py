@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from powerprior.arrays import Array, Values
+from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 from powerprior.testing.integration import Slices
 from powerprior.testing.law import EXACT, INTEGRATED, agree, require, require_uniform

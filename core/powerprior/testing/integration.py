@@ -11,11 +11,11 @@ import attrs
 import numpy as np
 from scipy import integrate, special
 
-from powerprior.arrays import Array, Values
+from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError
-from powerprior.hyper import Hyper, drawn_simplex
-from powerprior.likelihood import Parameters
+from powerprior.interfaces.hyper import Hyper, drawn_simplex
+from powerprior.interfaces.likelihood import Parameters
 from powerprior.testing.case import Case
 from powerprior.testing.law import INTEGRATED, Skip, agree, require
 
@@ -26,7 +26,7 @@ _MOST_TERMS = 20_000
 
 
 @attrs.frozen(eq=False)
-class Lattice:
+class ParameterGrid:
     """A trapezoid grid over the parameters, placed where one distribution of them lies."""
 
     points: dict[str, Array]
@@ -36,7 +36,7 @@ class Lattice:
     far: Array
 
     @classmethod
-    def around(cls, case: Case, hyper: Hyper) -> Lattice:
+    def around(cls, case: Case, hyper: Hyper) -> ParameterGrid:
         draws = case.draws(hyper, 2000)
         supports = {name: case.model.marginal(hyper, name).support() for name in draws}
         shares = case.model.simplex or drawn_simplex(case.model, hyper)
@@ -87,7 +87,9 @@ class Cloud:
 
 
 def joint_cloud(case: Case, hyper: Hyper) -> Cloud:
-    return Lattice.around(case, hyper).integrate(functools.partial(case.model.log_joint, hyper))
+    return ParameterGrid.around(case, hyper).integrate(
+        functools.partial(case.model.log_joint, hyper)
+    )
 
 
 def confirm(what: str, claimed: Values, integral: float, error: float) -> None:

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.arrays import Values
+from powerprior.basics.arrays import Values
 
 #: Two closed forms agree to this, and a closed form agrees with a numerical integral to that.
 EXACT = 1e-8

@@ -1,0 +1,1 @@
+"""One question under many fits, models or discounts."""

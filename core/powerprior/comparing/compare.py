@@ -1,0 +1,144 @@
+"""Ready fits, side by side."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from powerprior.comparing.common_scale import ModelInput, on_one_scale
+from powerprior.comparing.rows import Question, RowMaker
+from powerprior.comparing.sensitivity import labelled, model_labels
+from powerprior.comparing.table import Comparison
+from powerprior.errors import InputError
+from powerprior.fitting.power_prior import Fit
+from powerprior.interfaces.likelihood import study_names
+
+
+def compare(
+    fits: Any,
+    *,
+    treatment: Fit | Mapping[str, Fit] | None = None,
+    success: Any = None,
+    scale: str | None = None,
+    parameter: str | None = None,
+) -> Comparison:
+    """Set fits side by side, in the table that `sensitivity` gives.
+
+    Fits of different models must estimate one quantity, or differ by a declared conversion. The log
+    evidence is given only when all the fits have the same family and the same current data.
+
+    Args:
+        fits: Fits, as a list or by label.
+        treatment: A fit that makes each of `fits` its control, or one for each label.
+        success: A rule, which adds the probability of its claim and its verdict.
+        scale: The scale of the estimate, for two arms. The default is the rule's, or a difference.
+        parameter: Which parameter, for models that have several.
+    """
+    controls = labelled("fits", fits, as_fit, _labels)
+    pairs = {label: arms_of(fit, _for_label(treatment, label)) for label, fit in controls.items()}
+    question = Question.of(1 if treatment is None else 2, success, scale, parameter)
+    readings = on_one_scale({label: reading_of(arms) for label, arms in pairs.items()})
+    first = next(iter(controls.values()))
+    ranked = all(_same_data(first, fit) for fit in controls.values())
+    rows = []
+    for label, arms in pairs.items():
+        row = {"fit": label} | RowMaker(question, readings[label]).row(arms.copy)
+        rows.append(row | {"log_evidence": _log_evidence(arms["control"])} if ranked else row)
+    return Comparison.assemble("comparison", rows, ("fit",), question, readings)
+
+
+def as_fit(fit: Any) -> Fit:
+    if not isinstance(fit, Fit):
+        raise InputError(f"expected a fit, got {type(fit).__name__}")
+    return fit
+
+
+def arms_of(control: Fit, treatment: Any) -> dict[str, Fit]:
+    """The fit of each arm that there is."""
+    if treatment is None:
+        return {"control": control}
+    if as_fit(treatment).model.name != control.model.name:
+        raise InputError(
+            f"both arms need one model, got {treatment.model.name!r} for the treatment and "
+            f"{control.model.name!r} for the control"
+        )
+    return {"control": control, "treatment": treatment}
+
+
+def reading_of(arms: Mapping[str, Fit]) -> ModelInput:
+    return ModelInput(arms["control"].model, {name: fit.problem for name, fit in arms.items()})
+
+
+def _for_label(treatment: Any, label: str) -> Any:
+    if not isinstance(treatment, Mapping):
+        return treatment
+    for key, fit in treatment.items():
+        if str(key) == label:
+            return as_fit(fit)
+    raise InputError(f"treatment has no fit with the label {label!r}")
+
+
+def _labels(fits: list[Fit]) -> list[str]:
+    models = model_labels([fit.model for fit in fits])
+    rules = [str(fit.prior.discount) if fit.historical else "no history" for fit in fits]
+    if len(set(models)) == 1:
+        return rules
+    return [f"{model}, {rule}" for model, rule in zip(models, rules, strict=True)]
+
+
+def _same_data(first: Fit, second: Fit) -> bool:
+    ours, theirs = ([fit.model.data(study) for study in fit.current] for fit in (first, second))
+    return first.model.name == second.model.name and ours == theirs
+
+
+def _log_evidence(fit: Fit) -> float | None:
+    """None under an improper prior, and for a rule that chose its prior from the current data."""
+    is_prior = fit.prior.discount.is_prior or not fit.historical
+    return fit.log_evidence if is_prior and fit.weighted.log_evidence is not None else None
+
+
+def leave_one_out(
+    fit: Fit,
+    *,
+    treatment: Fit | None = None,
+    success: Any = None,
+    scale: str | None = None,
+    parameter: str | None = None,
+) -> Comparison:
+    """The fit with its whole history, and then without each historical study in turn.
+
+    A study that has the same label in both arms leaves both. The other studies keep their fixed
+    discounts or their priors, and learned discounts are learned again. The arguments and the table
+    are those of `compare`.
+    """
+    arms = arms_of(as_fit(fit), treatment)
+    places: dict[str, dict[str, int]] = {}
+    for arm, each in arms.items():
+        for index, name in enumerate(study_names(each.historical)):
+            is_own = arm == "treatment" and each.historical[index].study is None
+            places.setdefault(f"{name} ({arm})" if is_own else name, {})[arm] = index
+    if not places:
+        raise InputError("the fit has no historical study to leave out")
+    question, reading = Question.of(len(arms), success, scale, parameter), reading_of(arms)
+    assessor = RowMaker(question, reading)
+    rows = [
+        {"study_left_out": name} | assessor.row(functools.partial(_refitted, arms, left_out))
+        for name, left_out in [("(none)", {}), *places.items()]
+    ]
+    return Comparison.assemble("leave-one-out", rows, ("study_left_out",), question, {"": reading})
+
+
+def _refitted(arms: dict[str, Fit], left_out: dict[str, int]) -> dict[str, Fit]:
+    return arms | {arm: without_study(arms[arm], index) for arm, index in left_out.items()}
+
+
+def without_study(fit: Fit, index: int) -> Fit:
+    """The fit less one historical study. The others keep their names."""
+    pairs = zip(fit.historical, study_names(fit.historical), strict=True)
+    kept = [attrs.evolve(study, study=name) for study, name in pairs]
+    del kept[index]
+    rule = fit.prior.discount.without(fit.problem, index) if kept else None
+    return fit.replace(historical=kept, discount=rule)

@@ -1,0 +1,146 @@
+"""One trial under every combination of models and discounts."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from powerprior import registry
+from powerprior.comparing.common_scale import ModelInput, read_trial
+from powerprior.comparing.rows import Question, RowMaker
+from powerprior.comparing.table import Comparison
+from powerprior.discounts.independent import Fixed
+from powerprior.discounts.interface import DiscountRule
+from powerprior.discounts.problem import describe
+from powerprior.errors import InputError
+from powerprior.fitting.inputs import read_discount
+from powerprior.fitting.power_prior import Fit, PowerPrior, fit
+from powerprior.fitting.trial import Trial
+from powerprior.interfaces.likelihood import Model
+from powerprior.quadrature.interface import Quadrature
+
+T = TypeVar("T")
+
+MOST_ROWS = 20_000
+DEFAULT_DISCOUNTS = 0, 0.25, 0.5, 0.75, 1, "learned"
+
+
+def sensitivity(
+    trial: Any,
+    *,
+    models: Any,
+    discounts: Any = None,
+    success: Any = None,
+    scale: str | None = None,
+    parameter: str | None = None,
+    tolerance: float | None = None,
+    quadrature: str | Quadrature | None = None,
+    seed: int | None = None,
+) -> Comparison:
+    """Analyse a trial under each model and each discount, in at most 20,000 rows.
+
+    A model whose columns the table lacks reads it through a conversion. Its estimates and the rule
+    are then still about the table's own parameter. A row that cannot be computed holds its reason.
+
+    Args:
+        trial: A `Trial`, or a file or data frame to make one from.
+        models: Models or their names, as a list or by label.
+        discounts: Numbers and rules, as a list or by label. Each serves every arm that has a
+            history. The default is 0, 0.25, 0.5, 0.75, 1 and `Learned()`.
+        success: A rule, which adds the probability of its claim and its verdict.
+        scale: The scale of the estimate, for two arms. The default is the rule's, or a difference.
+        parameter: Which parameter, for models that have several.
+        tolerance: As in `fit`.
+        quadrature: As in `fit`.
+        seed: As in `fit`.
+    """
+    chosen = labelled("models", models, registry.model, model_labels)
+    given = DEFAULT_DISCOUNTS if discounts is None else discounts
+    rules = labelled("discounts", given, read_discount, _discount_labels)
+    if len(chosen) * len(rules) > MOST_ROWS:
+        raise InputError(
+            f"{len(chosen)} models and {len(rules)} discounts make more than the limit of "
+            f"{MOST_ROWS:,} rows"
+        )
+    options: dict[str, Any] = {"tolerance": tolerance, "quadrature": quadrature, "seed": seed}
+    readings = read_trial(trial if isinstance(trial, Trial) else Trial(trial), chosen)
+    first = next(iter(readings.values()))
+    PowerPrior(first.model, **options)  # bad options are refused once, not in every row
+    question = Question.of(len(first.arms), success, scale, parameter)
+    for parameter in question.parameters:
+        if not any(parameter in reading.source.parameters for reading in readings.values()):
+            first.source.parameter(parameter)  # a misspelt name is refused once too
+    rows = []
+    for model_label, reading in readings.items():
+        assessor, fitter = RowMaker(question, reading), _Fitter(reading, options)
+        for label, rule in rules.items():
+            row = assessor.row(functools.partial(fitter.fits, rule))
+            rows.append({"model": model_label, "discount": label} | row)
+    return Comparison.assemble("sensitivity", rows, ("discount", "model"), question, readings)
+
+
+class _Fitter:
+    """Fits one reading's arms. An arm with no history is fitted once."""
+
+    def __init__(self, reading: ModelInput, options: Mapping[str, Any]) -> None:
+        self._reading, self._options = reading, options
+        self._studies = functools.cache(reading.studies)
+        self._latest: dict[str, Fit] = {}
+
+    def fits(self, rule: DiscountRule) -> dict[str, Fit]:
+        for arm in self._reading.arms:
+            historical, current = self._studies(arm)
+            if historical or arm not in self._latest:
+                self._latest[arm] = fit(
+                    self._reading.model,
+                    historical=historical,
+                    current=current,
+                    discount=rule,
+                    **self._options,
+                )
+        return dict(self._latest)
+
+
+def labelled(
+    name: str, given: Any, read: Callable[[Any], T], label: Callable[[list[T]], list[str]]
+) -> dict[str, T]:
+    """Entries by label, from a mapping, a list, or one alone. A repeated label gets a number."""
+    entries = given.values() if isinstance(given, Mapping) else given
+    if isinstance(entries, str) or not isinstance(entries, Iterable):
+        entries = [entries]
+    entries = list(itertools.islice(entries, MOST_ROWS + 1))
+    if not 0 < len(entries) <= MOST_ROWS:
+        problem = f"has more than the limit of {MOST_ROWS:,} entries" if entries else "is empty"
+        raise InputError(f"{name} {problem}")
+    values = list(map(read, entries))
+    labels = map(str, given) if isinstance(given, Mapping) else label(values)
+    return dict(zip(_distinct(labels), values, strict=True))
+
+
+def model_labels(models: list[Model]) -> list[str]:
+    """Each model's name, with its baseline and constants if another model has the same name."""
+    variants = {(m.name, describe(m.baseline), describe(m.constants)) for m in models}
+    counts = collections.Counter(name for name, _, _ in variants)
+    return [
+        f"{m.name} ({', '.join(filter(None, [describe(m.baseline), describe(m.constants)]))})"
+        if counts[m.name] > 1
+        else m.name
+        for m in models
+    ]
+
+
+def _discount_labels(rules: list[DiscountRule]) -> list[str]:
+    return [f"{rule.discount:.10g}" if isinstance(rule, Fixed) else str(rule) for rule in rules]
+
+
+def _distinct(labels: Iterable[str]) -> Iterator[str]:
+    counts: collections.Counter[str] = collections.Counter()
+    for label in labels:
+        counts[label] += 1
+        while counts[label] > 1:
+            label = f"{label} #{counts[label]}"
+            counts[label] += 1
+        yield label

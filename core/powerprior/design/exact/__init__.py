@@ -1,0 +1,1 @@
+"""Operating characteristics by summing or integrating over the outcomes."""

@@ -1,0 +1,105 @@
+"""What a planned trial is: its arms, its rule, and how its probabilities are found."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Self
+
+import attrs
+
+from powerprior.basics import fields
+from powerprior.basics.text import Printable, table
+from powerprior.design.arm import Arm
+from powerprior.effects.contrasts import require_one_quantity
+from powerprior.effects.success import Success
+from powerprior.errors import InputError, UnsupportedError, unknown
+from powerprior.fitting.power_prior import PowerPrior
+from powerprior.fitting.summary import cautions
+
+ARMS = "control", "treatment"
+METHODS = "enumeration", "integration", "simulation"
+
+
+@attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
+class Setup(Printable):
+    """The arguments of `Design`, checked. The searches work on this, and give it back changed."""
+
+    control: PowerPrior | None = None
+    treatment: PowerPrior | None = None
+    n_control: Any = fields.checked(fields.as_snapshot, None)
+    n_treatment: Any = fields.checked(fields.as_snapshot, None)
+    success: Success = fields.checked(lambda _, rule: Success.read(rule))
+    _method: str | None = None
+    simulations: int = fields.count(10_000)
+    seed: int = fields.count(0)
+
+    def __attrs_post_init__(self) -> None:
+        if len(self.arms) != self.success.arms:
+            needs = "both arms" if self.success.arms == 2 else "one arm, since it has no scale"
+            raise InputError(f"the rule {self.success} needs {needs}; got {len(self.arms)}")
+        for arm in self.arms:
+            arm.check(self.success)
+        for each in self.success.criteria if len(self.arms) == 2 else ():
+            require_one_quantity(self.arms[1].prior, self.arms[0].prior, each.parameter)
+        if self.simulations < 2:
+            raise InputError(f"simulations must be at least 2, got {self.simulations}")
+        if self._method not in (None, *METHODS):
+            raise unknown("method", self._method, METHODS)
+        if self._method not in (None, self.method):
+            raise UnsupportedError(f"this design takes {self.method}, not {self._method}")
+
+    @functools.cached_property
+    def arms(self) -> tuple[Arm, ...]:
+        """The control arm and then the treatment arm, or the only arm."""
+        priors = _shaped(self.control, self.treatment), _shaped(self.treatment, self.control)
+        given = zip(ARMS, priors, (self.n_control, self.n_treatment), strict=True)
+        return tuple(Arm(*each) for each in given if each[1] is not None or each[2] is not None)
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """Each arm's size, under its keyword."""
+        return {f"n_{arm.name}": arm.size for arm in self.arms}
+
+    @property
+    def method(self) -> str:
+        """How probabilities are found: "enumeration", "integration" or "simulation"."""
+        if self._method == "simulation" or not all(arm.is_exact for arm in self.arms):
+            return "simulation"
+        return "enumeration" if all(arm.discrete for arm in self.arms) else "integration"
+
+    def replace(self, **changes: Any) -> Self:
+        """The same design with other arguments, such as `replace(n_control=300)`."""
+        present = {field.alias: getattr(self, field.name) for field in attrs.fields(Setup)}
+        changed = fields.build(type(self), present | changes, "argument")
+        if changes.keys() <= {"success"}:
+            vars(changed)["arms"] = self.arms  # with the fits that they remember
+        return changed
+
+    def given(self, discount: Any) -> Self:
+        """The design with this discount in each arm that has a history."""
+        borrowing = [arm for arm in self.arms if arm.prior.historical]
+        return self.replace(**{arm.name: arm.prior.given(discount) for arm in borrowing})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The arms, the rule and the method, as plain dictionaries and text."""
+        arms = {arm.name: arm.to_dict() for arm in self.arms}
+        return {"arms": arms, "success": str(self.success), "method": self.method}
+
+    def __str__(self) -> str:
+        rows = [[arm.name.capitalize(), str(arm)] for arm in self.arms]
+        facts = table([*rows, ["Success", str(self.success)], ["Method", self.method]], left=2)
+        notes = [
+            f"{arm.name.capitalize()} arm. {caution}"
+            for arm in self.arms
+            for caution in cautions(arm.prior.heterogeneity, arm.prior.model_checks)
+        ]
+        return "\n\n".join([facts, *notes])
+
+
+def _shaped(prior: Any, other: Any) -> Any:
+    """An arm with no history takes its model's shape, such as the categories, from the other's."""
+    both = isinstance(prior, PowerPrior) and isinstance(other, PowerPrior)
+    if not both or prior.historical or not other.historical or prior.model.name != other.model.name:
+        return prior
+    model = prior.model.for_studies(other.historical)
+    return prior if model == prior.model else prior.replace(model=model)

@@ -1,0 +1,1 @@
+"""Treatment effects, success rules and tipping points."""

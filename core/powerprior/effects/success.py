@@ -1,0 +1,338 @@
+"""Success rules, and their verdicts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior.basics import fields
+from powerprior.basics.arrays import Values
+from powerprior.basics.scales import Scale, as_scale
+from powerprior.basics.text import Printable, table
+from powerprior.distributions.base import Distribution
+from powerprior.effects.contrasts import ArmLike, Contrast, contrast, error_of, marginal_of
+from powerprior.errors import ImproperError, InputError, PowerPriorError, UndefinedError, unknown
+from powerprior.fitting.joint import JointDistribution
+from powerprior.fitting.power_prior import Fit
+from powerprior.fitting.summary import IMPROPER
+
+_KEYS = ("above", "below", "probability", "scale", "parameter")
+_TIE = 4e-10  # as a share of the tail that a criterion leaves
+
+
+@attrs.frozen(repr=False)
+class Criterion(Printable):
+    """One inequality: P(quantity is on `side` of `margin`) > `probability`."""
+
+    #: None for a claim about one arm.
+    scale: Scale | None
+    #: "above" or "below".
+    side: str
+    margin: float
+    probability: float
+    parameter: str | None = None
+
+    def quantity(
+        self, *, treatment: ArmLike | None = None, control: ArmLike | None = None
+    ) -> Distribution:
+        """The distribution that the claim is about: a contrast, or one arm's parameter."""
+        arms = [arm for arm in (treatment, control) if arm is not None]
+        if self.scale is None and len(arms) == 1:
+            return marginal_of(arms[0], self.parameter)
+        if self.scale is None:
+            raise InputError(
+                f"{self} has no scale, so it takes one arm, and got {len(arms)}. "
+                "To compare two arms give it a scale, such as 'difference'"
+            )
+        if treatment is None or control is None:
+            raise InputError(f"{self} has a scale, so it needs a treatment arm and a control arm")
+        return contrast(
+            treatment=treatment, control=control, scale=self.scale, parameter=self.parameter
+        )
+
+    def chance(self, quantity: Distribution) -> Values:
+        """The probability of the claim, given the distribution of its quantity."""
+        return quantity.sf(self.margin) if self.side == "above" else quantity.cdf(self.margin)
+
+    def surplus(self, chance: float) -> float:
+        """Above 0 if this probability meets the criterion. A tie, within rounding, does not."""
+        return chance - self.probability - _TIE * min(self.probability, 1 - self.probability)
+
+    @property
+    def subject(self) -> str:
+        """The quantity as text."""
+        return self.scale.written(self.parameter) if self.scale else self.parameter or "theta"
+
+    @property
+    def claim(self) -> str:
+        """The claim as text, such as "treatment - control > 0"."""
+        return f"{self.subject} {'>' if self.side == 'above' else '<'} {self.margin:.12g}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keywords that give this criterion."""
+        return {
+            self.side: self.margin,
+            "probability": self.probability,
+            "scale": self.scale and self.scale.name,
+            "parameter": self.parameter,
+        }
+
+    def __str__(self) -> str:
+        return f"P({self.claim}) > {self.probability:.12g}"
+
+
+@attrs.frozen(repr=False, init=False)
+class Success(Printable):
+    """A rule that declares success when a claim is probable enough.
+
+    `first & second` is the rule that needs both. Lists of margins and probabilities do the same.
+
+    Args:
+        above: The claim is that the quantity exceeds this margin.
+        below: The claim is that it is under this margin. Give one of the two.
+        probability: The posterior probability that the claim must exceed.
+        scale: "difference", "ratio" or "odds-ratio" to compare two arms. None for one arm.
+        parameter: Which of the model's parameters. The default is the first.
+    """
+
+    criteria: tuple[Criterion, ...]
+
+    def __init__(
+        self,
+        *,
+        above: Values = None,
+        below: Values = None,
+        probability: Values = None,
+        scale: str | Scale | None = None,
+        parameter: str | None = None,
+    ) -> None:
+        if (above is None) == (below is None):
+            raise InputError(
+                "a success rule needs one of above and below. For both, join two rules with &"
+            )
+        if probability is None:
+            raise InputError("a success rule needs a probability, such as 0.95")
+        if not isinstance(parameter, str | None):
+            raise InputError(f"parameter must be a name, got {parameter!r}")
+        side, margin = ("above", above) if below is None else ("below", below)
+        chosen = None if scale is None else as_scale(scale)
+        check = fields.as_positive if chosen and chosen.is_ratio else fields.as_real
+        margins = [check(side, each) for each in _listed(margin)]
+        levels = [fields.as_probability("probability", each) for each in _listed(probability)]
+        counts = {len(margins), len(levels)}
+        if 0 in counts or len(counts - {1}) > 1:
+            raise InputError(f"{side} has {len(margins)} values and probability has {len(levels)}")
+        pairs = np.array(np.broadcast_arrays(margins, levels)).T.tolist()
+        self.__attrs_init__(tuple(Criterion(chosen, side, m, p, parameter) for m, p in pairs))
+
+    @classmethod
+    def read(cls, rule: Any) -> Success:
+        """A rule from a rule, a mapping of its keywords, or a list of those that must all hold."""
+        if isinstance(rule, Success):
+            return rule
+        if isinstance(rule, Mapping):
+            for key in rule.keys() - set(_KEYS):
+                raise unknown("success key", key, _KEYS)
+            return cls(**rule)
+        if isinstance(rule, list | tuple) and rule:
+            return functools.reduce(cls.__and__, map(cls.read, rule))
+        raise InputError(
+            f"expected a success rule, such as Success(above=0, probability=0.95), got {rule!r}"
+        )
+
+    @property
+    def arms(self) -> int:
+        """How many arms the rule takes."""
+        return 1 if self.criteria[0].scale is None else 2
+
+    def __and__(self, other: Success) -> Success:
+        other = Success.read(other)
+        if other.arms != self.arms:
+            raise InputError(f"cannot join a rule on one arm with a rule on two: {self}; {other}")
+        return self._of(self.criteria + other.criteria)
+
+    def about(self, parameter: str | None) -> Success:
+        """The same rule, with `parameter` in each criterion that names none."""
+        return self._of(attrs.evolve(c, parameter=c.parameter or parameter) for c in self.criteria)
+
+    @classmethod
+    def _of(cls, criteria: Iterable[Criterion]) -> Success:
+        rule = object.__new__(cls)
+        rule.__attrs_init__(tuple(criteria))
+        return rule
+
+    def evaluate(
+        self, *, treatment: ArmLike | None = None, control: ArmLike | None = None
+    ) -> Verdict:
+        """Apply the rule to two fits, or to one under either name if it has no scale."""
+        known: dict[str, Distribution] = {}
+        for each in self.criteria:
+            if each.subject not in known:
+                known[each.subject] = each.quantity(treatment=treatment, control=control)
+        quantities = tuple(known[each.subject] for each in self.criteria)
+        chances = tuple(map(Criterion.chance, self.criteria, quantities))
+        return Verdict(self, treatment, control, quantities, chances)
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.criteria))
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Verdict(Printable):
+    """A rule applied to data.
+
+    With several criteria, `probability`, `effect` and `prior_probability` are those of the
+    `deciding` one. They are not the probability that all the claims hold at once.
+    """
+
+    rule: Success
+    treatment: ArmLike | None
+    control: ArmLike | None
+    #: For each criterion, the distribution of its quantity and the probability of its claim.
+    effects: tuple[Distribution, ...]
+    probabilities: tuple[float, ...]
+
+    @property
+    def surpluses(self) -> tuple[float, ...]:
+        """How far each probability is above the one that its criterion needs."""
+        return tuple(map(Criterion.surplus, self.rule.criteria, self.probabilities))
+
+    @property
+    def each_met(self) -> tuple[bool, ...]:
+        """Whether each criterion is met. A tie, to within rounding, does not meet it."""
+        return tuple(surplus > 0 for surplus in self.surpluses)
+
+    @property
+    def met(self) -> bool:
+        """Whether every criterion is met."""
+        return all(self.each_met)
+
+    def __bool__(self) -> bool:
+        return self.met  # or `if rule.evaluate(...)` would pass every trial
+
+    @property
+    def deciding(self) -> int:
+        """The place of the criterion that fails by most or, if all are met, passes by least."""
+        surpluses = self.surpluses
+        return surpluses.index(min(surpluses))
+
+    @property
+    def probability(self) -> float:
+        """The posterior probability of the claim."""
+        return self.probabilities[self.deciding]
+
+    @property
+    def effect(self) -> Distribution:
+        """The distribution of the quantity that the claim is about."""
+        return self.effects[self.deciding]
+
+    @functools.cached_property
+    def prior_probabilities(self) -> tuple[float, ...]:
+        """The probability of each claim before the current data. An improper prior raises."""
+        before = self.rule.evaluate(treatment=_prior(self.treatment), control=_prior(self.control))
+        return before.probabilities
+
+    @property
+    def prior_probability(self) -> float:
+        """The probability of the claim before the current data. An improper prior raises."""
+        return self.prior_probabilities[self.deciding]
+
+    @property
+    def numerical_error(self) -> float:
+        """An estimate of the largest error in a probability."""
+        if isinstance(self.effect, Contrast):
+            return self.effect.numerical_error
+        return error_of(self.treatment) + error_of(self.control)
+
+    @property
+    def is_close(self) -> bool:
+        """Whether the numerical error could change the verdict."""
+        return self.could_change(self.numerical_error)
+
+    def could_change(self, error: float) -> bool:
+        """Whether an error of this size in a probability could change the verdict."""
+        needed = self.rule.criteria[self.deciding].probability
+        return abs(self.probability - needed) < error
+
+    @functools.cached_property
+    def _before(self) -> tuple[tuple[float | None, ...], str | None]:
+        """The prior probabilities, and why they are missing if they are."""
+        try:
+            return self.prior_probabilities, None
+        except PowerPriorError as error:
+            reason = IMPROPER if isinstance(error, ImproperError) else str(error)
+            return (None,) * len(self.probabilities), reason
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same content as plain dictionaries, lists and numbers."""
+        priors, reason = self._before
+        rows = zip(self.rule.criteria, self.each_met, self.probabilities, priors, strict=True)
+        return {
+            "rule": str(self.rule),
+            "met": self.met,
+            "probability": self.probability,
+            "prior_probability": priors[self.deciding],
+            "why_no_prior_probability": reason,
+            "criteria": [
+                {
+                    "claim": criterion.claim,
+                    "rule": criterion.to_dict(),
+                    "met": met,
+                    "probability": after,
+                    "prior_probability": before,
+                }
+                for criterion, met, after, before in rows
+            ],
+            "numerical_error": self.numerical_error,
+            "within_numerical_error": self.is_close,
+        }
+
+    def __str__(self) -> str:
+        priors, reason = self._before
+        rows = [["Success rule", "Verdict", "Posterior", "Prior"]]
+        for criterion, met, after, before in zip(
+            self.rule.criteria, self.each_met, self.probabilities, priors, strict=True
+        ):
+            needed = criterion.probability
+            prior = "undefined" if before is None else shown_probability(before, needed)
+            verdict = "met" if met else "not met"
+            rows.append([str(criterion), verdict, shown_probability(after, needed), prior])
+        lines = [table(rows, left=2)]
+        if len(priors) > 1:
+            lines.append(f"The rule needs every criterion, and is {'' if self.met else 'not '}met.")
+        if reason:
+            lines.append(f"Prior probability of the claim: {reason}.")
+        if self.is_close:
+            error = f"{self.numerical_error:.0e}"
+            lines.append(f"The numerical error, {error}, is enough to change this verdict.")
+        return "\n".join(lines)
+
+
+def read_question(section: Any) -> tuple[Success | None, str | None]:
+    """A plan's rule, or its scale if it gives that alone: then it asks for no verdict."""
+    if isinstance(section, Mapping) and section.keys() == {"scale"}:
+        return None, section["scale"]
+    return None if section is None else Success.read(section), None
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]
+
+
+def _prior(arm: ArmLike | None) -> JointDistribution | None:
+    if isinstance(arm, Distribution):
+        raise UndefinedError("a bare distribution does not say what its prior was")
+    return arm.prior if isinstance(arm, Fit) else arm
+
+
+def shown_probability(chance: float, needed: float) -> str:
+    """Four digits, or as many as tell the probability from 1 and from the one that is needed."""
+    for digits in range(4, 10):
+        text = f"{chance:.{digits}g}"
+        if float(text) != 1 and np.sign(float(text) - needed) == np.sign(chance - needed):
+            break
+    return "> 0.999999999" if float(text) == 1 else text

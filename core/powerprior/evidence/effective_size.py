@@ -1,0 +1,162 @@
+"""Effective sample sizes: how much information a prior holds, and how much a fit borrowed."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior.basics.arrays import Array
+from powerprior.basics.text import Printable, number, table
+from powerprior.distributions.mixture import Mixture
+from powerprior.errors import InputError, PowerPriorError, ToleranceError, UndefinedError
+from powerprior.evidence.elir import Elir
+from powerprior.fitting.borrowing import VARIANCE_RATIO, Borrowing, borrowing, moment_size
+from powerprior.fitting.power_prior import Fit, PowerPrior
+from powerprior.interfaces import hyper as hypers
+from powerprior.quadrature.prior import FLOOR
+
+#: An ELIR is refused if its error may pass this share of it, or of one unit.
+_WORST_ERROR = 1e-3
+#: Curvature magnifies the error of the nodes for the discounts by up to about this factor.
+_MAGNIFIED = 50
+NEGATIVE_ELIR = (
+    "A negative ELIR is no count. It means that on average the prior's log density curves upwards, "
+    "as it does for a mixture of narrow and wide parts near an end of the range, so ELIR cannot "
+    "measure this prior. It does not mean that the prior takes information away."
+)
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class EffectiveSampleSize(Printable):
+    """Information about `theta`, in `unit`, by three methods.
+
+    A figure that is undefined raises when it is read. Printing and `to_dict` give the reason.
+    """
+
+    prior: PowerPrior
+    fit: Fit | None = None
+
+    @property
+    def unit(self) -> str:
+        """What the sizes count."""
+        return self.prior.model.size_unit
+
+    @functools.cached_property
+    def borrowing(self) -> Borrowing:
+        """The details of `borrowed`: its method, the ratio of variances, and the total size."""
+        if self.fit is None:
+            raise UndefinedError("what was borrowed needs current data")
+        return borrowing(self.fit)
+
+    @property
+    def borrowed(self) -> float:
+        """What the history added to the fit, by `borrowing.method`. It can be negative."""
+        if self.borrowing.borrowed is None:
+            raise UndefinedError(self.borrowing.reason)
+        return self.borrowing.borrowed
+
+    @property
+    def by_variance_ratio(self) -> float:
+        """What the history added, by the ratio of posterior variances."""
+        if self.borrowing.by_variance_ratio is None:
+            raise UndefinedError(self.borrowing.reason or "the current study's size is not known")
+        return self.borrowing.by_variance_ratio
+
+    @property
+    def elir(self) -> float:
+        """The prior's expected local information ratio, baseline included."""
+        return self._elir[0]
+
+    @property
+    def elir_error(self) -> float:
+        """An estimate of the absolute numerical error of `elir`."""
+        return self._elir[1]
+
+    @functools.cached_property
+    def _elir(self) -> tuple[float, float]:
+        prior = self.prior
+        if not prior.model.supports("fisher_information"):
+            raise prior.model._lacks("fisher_information")
+        weighted = prior.weighted
+        lowest = np.array([[max(each.support()[0], FLOOR) for each in prior.discounts]])
+        is_learned = weighted.quadrature is not None
+        weakest = prior.problem.proper_posterior_at(lowest) if is_learned else weighted.hyper
+        value, error = Elir(
+            self._mixture(weighted.hyper, weighted.weights),
+            prior.model.fisher_information,
+            self._mixture(weakest, np.ones(1) if is_learned else weighted.weights),
+            self._rounded,
+        ).mean()
+        if not error <= _WORST_ERROR * max(abs(value), 1):
+            raise ToleranceError(f"the ELIR's integral did not settle: its error is {error:.0e}")
+        return value, error + _MAGNIFIED * weighted.error * abs(value)
+
+    @functools.cached_property
+    def moment(self) -> float:
+        """The size of the conjugate prior that has the prior's mean and variance."""
+        prior = self.prior
+        if not math.isfinite(prior.theta.figures.sd):
+            raise UndefinedError("the prior has no finite variance")
+        return moment_size(
+            prior.model, prior.model.parameters[0], prior.theta, lambda: prior.weighted
+        )
+
+    def _mixture(self, hyper: hypers.Hyper, weights: Array) -> Mixture:
+        model = self.prior.model
+        return Mixture(
+            lambda i: model.marginal(hypers.take(hyper, i), model.parameters[0]), weights
+        )
+
+    def _rounded(self, flat: float) -> float:
+        if self.prior.weighted.quadrature is None:
+            return 0.0
+        return max(0.0, 1 - min(float(each.cdf(0.0)) for each in self.prior.discounts) / flat)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Each method's figure, or None and the reason for that."""
+        content: dict[str, Any] = {"unit": self.unit, "reasons": {}}
+        for name in self._labels:
+            try:
+                content[name] = getattr(self, name)
+            except PowerPriorError as error:
+                kind = "undefined" if isinstance(error, UndefinedError) else "not available"
+                content[name], content["reasons"][name] = None, f"{kind}: {error}"
+        elir = content["elir"]
+        content["method"] = None if self.fit is None else self.borrowing.method
+        content["notes"] = [NEGATIVE_ELIR] if elir is not None and elir < -self.elir_error else []
+        return content | {"elir_error": None if elir is None else self.elir_error}
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        labels = {"elir": "the prior's, by ELIR", "moment": "the prior's, by moments"}
+        if self.fit is None:
+            return labels
+        fitted = {"borrowed": self.borrowing.method, "by_variance_ratio": VARIANCE_RATIO}
+        return {name: f"borrowed, by {method}" for name, method in fitted.items()} | labels
+
+    def __str__(self) -> str:
+        content, labels = self.to_dict(), self._labels
+        texts = {name: number(content[name]) for name in labels}
+        if content["elir"] is not None and self.elir_error > 1e-4 * max(abs(self.elir), 1):
+            texts["elir"] += f" (numerical error {self.elir_error:.1g})"
+        rows = {labels[name]: text for name, text in (texts | content["reasons"]).items()}
+        sizes = table([("Effective sample size", self.unit), *rows.items()], left=2)
+        return "\n\n".join([sizes, *content["notes"]])
+
+
+def effective_sample_size(source: PowerPrior | Fit) -> EffectiveSampleSize:
+    """The effective sample size of a prior, or of a fit and its prior.
+
+    The result has `elir` and `moment` for the prior and, for a fit, `borrowed`.
+    """
+    if isinstance(source, Fit):
+        return EffectiveSampleSize(source.prior, source)
+    if isinstance(source, PowerPrior):
+        return EffectiveSampleSize(source)
+    raise InputError(
+        f"an effective sample size needs a power prior or a fit, got {type(source).__name__}"
+    )

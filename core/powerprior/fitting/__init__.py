@@ -1,0 +1,1 @@
+"""The power prior, the fit, and what a fit says of itself."""

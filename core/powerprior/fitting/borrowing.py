@@ -1,0 +1,177 @@
+"""How much a fit borrowed: the posterior's size, less that of the posterior without the history.
+
+A distribution's size by moments is that of the conjugate prior with its mean and variance. Sizes
+add under conjugate updating, so at fixed discounts the difference is the history's weighted size.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import attrs
+import numpy as np
+
+from powerprior.basics.text import Printable, number
+from powerprior.discounts.problem import Problem, Weighted
+from powerprior.distributions.base import Distribution
+from powerprior.errors import UnsupportedError
+from powerprior.interfaces.likelihood import Model
+
+if TYPE_CHECKING:
+    from powerprior.fitting.power_prior import Fit
+
+MOMENTS, VARIANCE_RATIO = "moments", "variance ratio"
+#: What the rounding of a mean and a variance can leave in a size, as a share of it.
+_ROUNDING = 1e-6
+
+
+class Precision(NamedTuple):
+    """A parameter's variance, and its size by moments. That is None if the model has none."""
+
+    variance: float
+    size: float | None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        parameter: str,
+        theta: Distribution,
+        whole: Callable[[], Weighted] | None = None,
+    ) -> Precision:
+        """`theta` is the parameter's distribution, and `whole` gives that of all the parameters."""
+        size = None
+        with np.errstate(all="ignore"), contextlib.suppress(UnsupportedError):
+            variance = float(theta._var())
+            size = moment_size(model, parameter, theta, whole)
+        return cls(variance, size)
+
+
+def moment_size(
+    model: Model, parameter: str, theta: Distribution, whole: Callable[[], Weighted] | None
+) -> float:
+    """The size of the conjugate prior with the moments of `theta`. NaN if those are not finite."""
+    first = model.parameters[0]
+    if parameter != first and not {parameter, first} <= set(model.simplex or ()):
+        raise UnsupportedError(f"a size by moments is that of {first}, not of {parameter}")
+    mean, variance = theta._mean(), np.float64(theta._var())
+    is_known = 0 < variance < math.inf
+    if model.supports("moment_size"):
+        return float(model.moment_size(mean, variance)) if is_known else math.nan
+    if first in model.outcome_fields and whole is not None:
+        # One unit's outcome estimates theta, and varies by its own noise and by the prior.
+        unit = whole().predictives(model.planned(1))[first]
+        return float(unit._var() / variance - 1) if is_known else math.nan
+    # The mean of one unit's sampling variance, from those two moments alone.
+    low, high = theta.support()
+    step = min(np.sqrt(variance), (mean - low) / 2, (high - mean) / 2)
+    below, at, above = 1 / model.fisher_information(mean + step * np.array([-1, 0, 1]))
+    size = at / variance + (below - 2 * at + above) / (2 * step**2)
+    return float(size) if is_known else math.nan
+
+
+@attrs.frozen(repr=False, kw_only=True)
+class Borrowing(Printable):
+    """The effective sample size that the history added to a fit.
+
+    A figure that is undefined is None, and `reason` says why.
+    """
+
+    #: What the history added, in `unit`. It is negative if the history widened the posterior.
+    borrowed: float | None
+    #: How that was measured: by "moments" or, if the model has no such size, "variance ratio".
+    method: str
+    #: The posterior variance without borrowing, over that with it.
+    variance_ratio: float | None
+    #: The size of the current data, in `unit`.
+    current: float | None
+    unit: str
+    reason: str | None = None
+
+    @classmethod
+    def between(cls, problem: Problem, alone: Precision | None, after: Precision) -> Borrowing:
+        """From the posteriors without and with borrowing. The first is None if it is improper."""
+        model, borrowed, ratio, reason = problem.model, None, None, None
+        sizes = [model.size(study) for study in problem.current]
+        current = None if None in sizes else float(sum(filter(None, sizes)))
+        if not problem.has_current:
+            reason = "there are no current data to compare with"
+        elif alone is None:
+            reason = "the fit without borrowing needs a proper baseline"
+        elif not (0 < alone.variance < math.inf and 0 < after.variance < math.inf):
+            reason = "a posterior variance is not a finite, positive number"
+        else:
+            ratio = alone.variance / after.variance
+            if after.size is not None and alone.size is not None:
+                borrowed = after.size - alone.size
+            elif current is not None:
+                borrowed = current * (ratio - 1)
+            else:
+                reason = f"the model does not know the current study's size in {model.size_unit}"
+        return cls(
+            borrowed=borrowed,
+            method=VARIANCE_RATIO if after.size is None else MOMENTS,
+            variance_ratio=ratio,
+            current=current,
+            unit=model.size_unit,
+            reason=reason,
+        )
+
+    @property
+    def total(self) -> float | None:
+        """The current data's size plus what was borrowed."""
+        if self.borrowed is None or self.current is None:
+            return None
+        return self.current + self.borrowed
+
+    @property
+    def by_variance_ratio(self) -> float | None:
+        """What was borrowed by FDA's 2010 measure: the current size times the ratio, less it.
+
+        It also reflects how the history moved the estimate, and can exceed the history's size.
+        """
+        if self.variance_ratio is None or self.current is None:
+            return None
+        return self.current * (self.variance_ratio - 1)
+
+    def to_dict(self) -> dict[str, float | str | None]:
+        """The same content as plain numbers and text."""
+        derived = {"total": self.total, "by_variance_ratio": self.by_variance_ratio}
+        return attrs.asdict(self) | derived
+
+    def __str__(self) -> str:
+        if self.variance_ratio is None:
+            return f"undefined: {self.reason}"
+        if self.borrowed is None:
+            return f"{number(self.variance_ratio)} times the current data (by variance ratio)"
+        total = "" if self.total is None else f", {number(self.total)} in all"
+        return f"{number(self.borrowed)} {self.unit} borrowed{total} (by {self.method})"
+
+
+def borrowing(fit: Fit, parameter: str | None = None) -> Borrowing:
+    """The effective sample size that a fit's history added to one parameter."""
+    model, problem, name = fit.model, fit.problem, fit.model.parameter(parameter)
+    without = at_one_discount(problem, 0.0, name)
+    alone = None if without is None else Precision.of(model, name, without, lambda: problem.at(0.0))
+    after = Precision.of(model, name, fit.parameters[name], lambda: fit.weighted)
+    found = Borrowing.between(problem, alone, after)
+    if after.size is None or found.borrowed is None:
+        return found
+    # A difference of two large sizes loses digits that the weighted size has.
+    ranges = [each.support() for each in fit.weighted.discounts]
+    weighted = sum(
+        a * (model.size(s) or 0) for (a, _), s in zip(ranges, fit.historical, strict=True)
+    )
+    is_fixed = all(low == high for low, high in ranges)
+    if is_fixed and abs(found.borrowed - weighted) <= _ROUNDING * abs(after.size):
+        return attrs.evolve(found, borrowed=float(weighted))
+    return found
+
+
+def at_one_discount(problem: Problem, discount: float, parameter: str) -> Distribution | None:
+    """A parameter's posterior when every study has this discount, or None if it is improper."""
+    hyper = problem.posterior_at(np.full(len(problem.historical), discount))
+    return problem.model.marginal(hyper, parameter) if problem.model.is_proper(hyper) else None

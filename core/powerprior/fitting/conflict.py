@@ -1,0 +1,155 @@
+"""The prior-predictive check for conflict between the history and the current data."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior.basics.text import Printable, tail_probability
+from powerprior.discounts.problem import Problem
+from powerprior.errors import UndefinedError
+from powerprior.interfaces import hyper as hypers
+from powerprior.interfaces.likelihood import Study, study_names
+
+#: The chance that data which do come from the pooled prior are said to conflict, at most.
+LEVEL = 0.05
+
+_CERTAIN = np.ones(1)
+#: The chance that any check of an arm fails although the model holds.
+_ALL_CHECKS = 0.05
+
+
+@attrs.frozen(repr=False)
+class Conflict(Printable):
+    """The current outcome that lies furthest out in the predictive at full borrowing."""
+
+    outcome: str
+    #: "lower" or "upper", and the probability of that tail, the observed value included.
+    side: str
+    probability: float
+    #: The tail probability below which the studies conflict.
+    threshold: float
+    #: With several studies, the check against each alone, by name. Their thresholds allow for
+    #: their number. A study that predicts nothing by itself is left out.
+    studies: dict[str, Conflict] = attrs.field(factory=dict, hash=False)
+
+    @property
+    def found(self) -> bool:
+        """Whether the pooled history and the current data conflict."""
+        return self.probability < self.threshold
+
+    @property
+    def conflicting(self) -> tuple[str, ...]:
+        """The studies that conflict when taken alone. They can cancel in the pooled history."""
+        return tuple(name for name, check in self.studies.items() if check.found)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same content as plain dictionaries, lists and numbers."""
+        studies = [{"study": name} | check._plain() for name, check in self.studies.items()]
+        return self._plain() | {"studies": studies}
+
+    def _plain(self) -> dict[str, Any]:
+        names = "outcome", "side", "probability", "threshold", "found"
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def _tail(self) -> str:
+        size = tail_probability(self.probability)
+        return f"the {self.side} prior-predictive tail probability of {self.outcome} is {size}"
+
+    def __str__(self) -> str:
+        finding = "The historical and current studies conflict"
+        if not self.found:
+            finding = (
+                f"The current data are in line with the {'pooled ' * bool(self.studies)}history"
+            )
+        lines = [f"{finding}: with full borrowing, {self._tail}."]
+        lines += [
+            f"Taken alone, {name} conflicts with the current data: {self.studies[name]._tail}."
+            for name in self.conflicting
+        ]
+        return "\n".join(lines)
+
+
+def check_conflict(problem: Problem) -> Conflict:
+    """Compare the current data with their predictive when the history has full weight."""
+    model = problem.model
+    current = [study for study in problem.current if model.size(study) != 0]
+    if not current or all(model.size(study) == 0 for study in problem.historical):
+        raise UndefinedError("the check needs both historical and current data")
+    pooled = _check(problem, problem.historical, current)
+    if len(problem.historical) == 1:
+        return pooled
+    alone = {}
+    for name, study in zip(study_names(problem.historical), problem.historical, strict=True):
+        if model.size(study) != 0:
+            with contextlib.suppress(UndefinedError):
+                alone[name] = _check(problem, [study], current)
+    shared = {
+        name: attrs.evolve(check, threshold=check.threshold / len(alone))
+        for name, check in alone.items()
+    }
+    return attrs.evolve(pooled, studies=shared)
+
+
+def _check(problem: Problem, historical: Sequence[Study], current: Sequence[Study]) -> Conflict:
+    model = problem.model
+    hyper = hypers.updated(model, model.initial(), historical)
+    if not model.can_learn(hyper):
+        raise problem.improper("the check needs a proper baseline, or more history")
+    hyper, tails = hypers.batched(model, hyper, 1), []
+    for study in current:
+        observed = model.outcomes(study)
+        for name, predictive in hypers.predictives(model, hyper, _CERTAIN, study).items():
+            tail, side = predictive.cdf(observed[name]), "lower"
+            if tail > 0.5:
+                upper = predictive.sf(observed[name] - predictive.discrete)
+                tail, side = min((tail, side), (upper, "upper"))
+            tails.append((tail, side, name))
+    if not tails:
+        raise UndefinedError("the history predicts none of the current outcomes")
+    tail, side, name = min(tails)
+    return Conflict(name, side, tail, LEVEL / 2 / len(tails))
+
+
+@attrs.frozen(repr=False)
+class ModelCheck(Printable):
+    """One assumption of the model, tested on one study's observations."""
+
+    study: str
+    assumption: str
+    #: The tail probability of the test, and what the observations show.
+    probability: float
+    finding: str
+    #: The tail probability below which the check fails. It allows for the number of checks.
+    threshold: float
+
+    @property
+    def found(self) -> bool:
+        """Whether the observations contradict the assumption."""
+        return self.probability < self.threshold
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same content as plain numbers and text."""
+        return attrs.asdict(self) | {"found": self.found}
+
+    def __str__(self) -> str:
+        verb = "contradict" if self.found else "are in line with"
+        return (
+            f"The patients' rows of {self.study} {verb} the model's assumption of "
+            f"{self.assumption} (tail probability {tail_probability(self.probability)}): "
+            f"{self.finding}."
+        )
+
+
+def model_checks(problem: Problem) -> tuple[ModelCheck, ...]:
+    """The checks that the model made as it read each study."""
+    current = (study.study or "the current study" for study in problem.current)
+    names = [*study_names(problem.historical), *current]
+    studies = zip(names, problem.historical + problem.current, strict=True)
+    checks = [(name, *check) for name, study in studies for check in study.assumption_checks]
+    return tuple(ModelCheck(*check, _ALL_CHECKS / len(checks)) for check in checks)

@@ -1,0 +1,120 @@
+"""Turns what users pass for studies and discounts into validated objects."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior.basics.fields import build
+from powerprior.discounts.independent import Each, Fixed, Learned
+from powerprior.discounts.interface import DiscountRule
+from powerprior.errors import InputError, within
+from powerprior.interfaces.likelihood import MOST_STUDIES, Model, Study, study_names
+from powerprior.registry import registry
+
+
+def read_studies(model: Model, data: Any, source: str) -> tuple[Study, ...]:
+    """The "historical" or "current" studies from one study, a sequence of them, or a data frame."""
+    if data is None:
+        return ()
+    if hasattr(data, "columns"):
+        from powerprior.tables import frame_records
+
+        data = frame_records(model, data)
+    if isinstance(data, Mapping | Study):
+        data = [data]
+    if isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        raise InputError(f"{source} must be a study, a list of them or a data frame, got {data!r}")
+    studies, arms = [], set()
+    for place, item in enumerate(data, 1):
+        if place > MOST_STUDIES:
+            raise InputError(f"{source} has more than the limit of {MOST_STUDIES} studies")
+        label = item.get("study") if isinstance(item, Mapping) else None
+        which = f" {label!r}" if label else "" if (source, place) == ("current", 1) else f" {place}"
+        with within(f"{source} study{which}"):
+            if isinstance(item, Mapping) and ("source" in item or "arm" in item):
+                item = dict(item)
+                marked = str(item.pop("source", source)).strip().lower()
+                if marked != source:
+                    raise InputError(f"its source is {marked!r}, so it does not belong here")
+                arms.add(str(item.pop("arm", None) or "control").strip().lower())
+            studies.append(model.study(item))
+    if len(arms) > 1:
+        raise InputError(f"{source} mixes the arms {' and '.join(sorted(arms))}; fit each alone")
+    names = study_names(studies)
+    if source == "historical" and len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"two historical studies are named {repeated!r}")
+    return tuple(studies)
+
+
+def read_discount(discount: Any) -> DiscountRule:
+    """A rule from a number, a rule, a SciPy distribution, one entry for each study, or text.
+
+    Text is a number, a list, or a registered rule as a call: "0.5", "learned(2, 3, upper=0.8)".
+    """
+    if isinstance(discount, str):
+        discount = _parse(discount)
+    if isinstance(discount, DiscountRule):
+        return discount
+    if discount is None:
+        return Learned()
+    if isinstance(discount, type):
+        raise InputError(f"discount must be a rule, not its class: write {discount.__name__}()")
+    if hasattr(discount, "cdf"):
+        return Learned(discount)
+    if hasattr(discount, "items") and any(isinstance(key, str) for key, _ in discount.items()):
+        discount = dict(discount.items())  # a pandas Series with labels is a mapping
+    if isinstance(discount, Mapping):
+        return Each.of({label: _entry(entry) for label, entry in discount.items()})
+    if isinstance(discount, list | tuple) or np.ndim(discount):
+        return Each.of([_entry(entry) for entry in discount])
+    return Fixed(discount)
+
+
+def _entry(entry: Any) -> Any:
+    if isinstance(entry, str):
+        return _parse(entry)
+    return Learned(entry) if hasattr(entry, "cdf") else entry
+
+
+def _parse(text: str) -> Any:
+    # Hyphens in a rule's name would read as subtraction.
+    source = text.strip()
+    for name in registry().classes("discount rule"):
+        if source.lower().startswith(name):
+            source = name.replace("-", "_") + source[len(name) :]
+    try:
+        return _evaluate(ast.parse(source, mode="eval").body)
+    except (SyntaxError, TypeError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"cannot read the discount {text!r}; write a number, a list in brackets, "
+            "or a rule such as learned(1, 1)"
+        ) from None
+
+
+def _evaluate(node: ast.expr) -> Any:
+    if isinstance(node, ast.Name):
+        node = ast.Call(node, [], [])
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        cls = registry().find("discount rule", node.func.id.lower().replace("_", "-"))
+        names = [field.alias for field in attrs.fields(cls) if not field.kw_only]
+        if len(node.args) > len(names):
+            raise InputError(f"the discount rule {cls.name!r} takes only {', '.join(names)}")
+        values = dict(zip(names, node.args, strict=False))
+        values |= {str(keyword.arg): keyword.value for keyword in node.keywords}
+        return build(cls, {k: ast.literal_eval(v) for k, v in values.items()}, "option")
+    if isinstance(node, ast.List):
+        return [_evaluate(entry) for entry in node.elts]
+    if isinstance(node, ast.Dict):
+        keys = [ast.literal_eval(key) for key in node.keys if key is not None]
+        return dict(zip(keys, map(_evaluate, node.values), strict=True))
+    if isinstance(node, ast.Tuple):
+        raise ValueError  # "0,5" could be one number or two
+    return ast.literal_eval(node)

@@ -1,0 +1,188 @@
+"""What a power prior and a fit have in common: distributions, predictions and draws."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, overload
+
+import attrs
+import numpy as np
+
+from powerprior.basics import fields
+from powerprior.basics.arrays import Array, Values
+from powerprior.basics.text import Printable
+from powerprior.discounts.problem import Problem, Weighted
+from powerprior.distributions.base import Distribution
+from powerprior.errors import InputError
+from powerprior.interfaces import hyper as hypers
+from powerprior.interfaces.likelihood import Model, Study, study_index, study_names
+
+
+@attrs.frozen(eq=False, repr=False)
+class Discounts(Sequence[Distribution]):
+    """Each historical study's discount, by position or by the study's label.
+
+    A whole number is a label if some study has it, and otherwise a position. One that could be
+    either, for two different studies, is refused: give the label as text.
+    """
+
+    _studies: tuple[Study, ...]
+    _distributions: tuple[Distribution, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return study_names(self._studies)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Distribution: ...
+    @overload
+    def __getitem__(self, key: slice) -> tuple[Distribution, ...]: ...
+    def __getitem__(self, key: int | str | slice) -> Distribution | tuple[Distribution, ...]:
+        if isinstance(key, slice):
+            return self._distributions[key]
+        label = fields.as_label("a study", key)
+        if isinstance(key, str) or not -len(self) <= key < len(self):
+            return self._distributions[study_index(self._studies, label)]
+        if label in self.names and self.names[key] != label:
+            raise InputError(
+                f"{key} is the label of one study and the position of another: give the label as "
+                f"{label!r}, or the position as list(discounts)[{key}]"
+            )
+        return self._distributions[key]
+
+    def __iter__(self) -> Iterator[Distribution]:
+        return iter(self._distributions)
+
+    def __reversed__(self) -> Iterator[Distribution]:
+        return reversed(self._distributions)
+
+    def __len__(self) -> int:
+        return len(self._distributions)
+
+    def __repr__(self) -> str:
+        return repr(dict(zip(self.names, self._distributions, strict=True)))
+
+
+@attrs.frozen(eq=False, repr=False)
+class Marginals(Mapping[str, Distribution]):
+    """Each parameter's distribution, by name."""
+
+    _weighted: Weighted
+
+    def __getitem__(self, name: str) -> Distribution:
+        return self._weighted.marginal(self._weighted.model.parameter(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._weighted.model.parameters)
+
+    def __len__(self) -> int:
+        return len(self._weighted.model.parameters)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class JointDistribution(Printable, abc.ABC):
+    """A distribution over the parameters and the discounts."""
+
+    problem: Problem
+
+    @property
+    @abc.abstractmethod
+    def weighted(self) -> Weighted:
+        """The weighted hyperparameters that everything else is computed from."""
+
+    @abc.abstractmethod
+    def _solved(self, problem: Problem) -> Weighted:
+        """The answer of this one's discount rule to another problem."""
+
+    def log_average(self, log_function: Callable[[hypers.Hyper], Values]) -> tuple[float, float]:
+        """Log of the mean over the discounts of a function of the hyperparameters, and its error.
+
+        It is integrated afresh, so the function may be largest where the discounts seldom are.
+        """
+        plain = self.weighted
+        scaled = self._solved(attrs.evolve(self.problem, log_factor=log_function))
+        if plain.log_evidence is None or scaled.log_evidence is None:
+            raise self.problem.improper("this average over the discounts needs a proper baseline")
+        return scaled.log_evidence - plain.log_evidence, scaled.error + plain.error
+
+    @property
+    def model(self) -> Model:
+        """The model."""
+        return self.problem.model
+
+    @property
+    def historical(self) -> tuple[Study, ...]:
+        """The historical studies."""
+        return self.problem.historical
+
+    @property
+    def theta(self) -> Distribution:
+        """The distribution of the first parameter, with the discounts integrated out."""
+        return self.weighted.marginal(self.model.parameters[0])
+
+    @property
+    def parameters(self) -> Mapping[str, Distribution]:
+        """The distribution of each parameter, by name."""
+        return Marginals(self.weighted)
+
+    @property
+    def discounts(self) -> Discounts:
+        """The distribution of each study's discount, by position or label."""
+        return Discounts(self.historical, self.weighted.discounts)
+
+    @property
+    def numerical_error(self) -> float:
+        """An estimate of the largest error in the summary.
+
+        It is absolute for discounts and the log evidence, and in SDs for a parameter.
+        """
+        return self.weighted.error
+
+    def predictive(
+        self, like: Any = None, *, outcome: str | None = None, **size: Any
+    ) -> Distribution:
+        """The distribution of a new study's outcome, such as `predictive(n=10)`.
+
+        Give the study's fields that are not random, its size, or a study to be `like`.
+        `outcome` picks among several, and defaults to the first.
+        """
+        is_study = isinstance(like, Mapping | Study)
+        planned = self.model.study(like) if is_study else self.model.planned(like, **size)
+        return hypers.pick(self.weighted.predictives(planned), outcome)
+
+    def draws(self, size: int = 4000, *, seed: int = 0) -> dict[str, Array]:
+        """Joint draws of each parameter and of `discount`, as one chain.
+
+        A parameter has shape (1, size) and `discount` has shape (1, size, studies), which is the
+        layout that ArviZ reads.
+        """
+        size = fields.as_count("size", fields.as_positive("size", size))
+        rng = np.random.default_rng(fields.as_count("seed", seed))
+        discounts = self.weighted.draw_discounts(size, rng)
+        hyper = hypers.batched(self.model, self.problem.posterior_at(discounts), size)
+        draws = self.model.draw(hyper, rng) | ({"discount": discounts} if self.historical else {})
+        return {name: np.asarray(values)[None] for name, values in draws.items()}
+
+    def _columns(self, discounts: Values) -> Array:
+        """Discounts as the user gives them, with a last axis that runs over the studies."""
+        studies = len(self.historical)
+        try:
+            values = np.asarray(discounts)
+        except ValueError:  # ragged
+            values = np.asarray(None)
+        if values.dtype.kind not in "iuf":
+            raise InputError(f"a discount must be a number, got {discounts!r}")
+        for value in values[~((values >= 0) & (values <= 1))]:
+            fields.as_fraction("a discount", value)
+        if studies <= 1 or values.ndim == 0:
+            return values.astype(float)[..., None].repeat(studies, axis=-1)
+        if values.shape[-1] not in (1, studies):
+            raise InputError(
+                f"the last axis of the discounts must have 1 or {studies} entries, one for each "
+                f"historical study, got shape {values.shape}. For a grid of common discounts give "
+                "a[:, None]."
+            )
+        return np.broadcast_to(values.astype(float), (*values.shape[:-1], studies))

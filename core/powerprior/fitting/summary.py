@@ -1,0 +1,270 @@
+"""A fit's summary, as data and as text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from powerprior.basics.text import Printable, number, table
+from powerprior.discounts.problem import Problem, describe
+from powerprior.distributions.base import Figures
+from powerprior.errors import ImproperError, UndefinedError, UnsupportedError
+from powerprior.fitting.borrowing import MOMENTS, Borrowing, at_one_discount, borrowing
+from powerprior.fitting.conflict import Conflict, ModelCheck
+from powerprior.fitting.heterogeneity import Heterogeneity
+from powerprior.interfaces.likelihood import study_names
+
+if TYPE_CHECKING:
+    from powerprior.fitting.power_prior import Fit, PowerPrior
+
+IMPROPER = "needs a proper baseline"
+HEADINGS = ["Mean", "SD", "2.5%", "Median", "97.5%"]
+#: A discount has barely moved if its mean moved less than this many prior SDs, and its SD by less
+#: than this share. Perfect agreement under a uniform prior moves the mean by 0.1 to 0.6.
+_BARELY = 0.3
+
+
+@attrs.frozen(repr=False)
+class Summary(Printable):
+    """What a reader needs of a fit. None stands for a figure that needs a proper baseline."""
+
+    problem: Problem
+    rule: str
+    parameters: dict[str, Figures]
+    no_borrowing: Figures | None
+    full_borrowing: Figures | None
+    discounts: tuple[Figures, ...]
+    #: Empty for a rule that has no prior.
+    discount_priors: tuple[Figures, ...]
+    #: The effective sample size. None without a history.
+    borrowing: Borrowing | None
+    log_evidence: float | None
+    #: The check, or why there is none.
+    conflict: Conflict | str
+    heterogeneity: Heterogeneity
+    model_checks: tuple[ModelCheck, ...]
+    numerical_error: float
+    quadrature: str | None
+
+    @property
+    def notes(self) -> list[str]:
+        """What the figures mean, in plain words."""
+        conflict = [str(self.conflict)] if self.problem.historical else []
+        return [*conflict, *cautions(self.heterogeneity, self.model_checks), *self.discount_notes]
+
+    @property
+    def discount_notes(self) -> list[str]:
+        """What the discounts' figures mean."""
+        pairs = zip(self._names, self.discount_priors, self.discounts, strict=False)
+        still = [name for name, before, after in pairs if _barely_moved(before, after)]
+        which = "" if len(still) == len(self.discounts) else f" of {', '.join(still)}"
+        note = f"The data barely moved the discount{which}, so its prior decides the borrowing."
+        return [note] if still else []
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return study_names(self.problem.historical)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same content as plain dictionaries, lists and numbers."""
+
+        def plain(figures: Figures | None) -> dict[str, float] | None:
+            return None if figures is None else figures._asdict()
+
+        model = self.problem.model
+        priors = self.discount_priors or [None] * len(self.discounts)
+        conflict = self.conflict
+        return {
+            "model": model.name,
+            "baseline": attrs.asdict(model.baseline),
+            "baseline_is_proper": self.problem.baseline_is_proper,
+            "constants": model.constants,
+            "discount_rule": self.rule,
+            "studies": _studies(self.problem),
+            "theta": plain(next(iter(self.parameters.values()))),
+            "parameters": {name: plain(figures) for name, figures in self.parameters.items()},
+            "no_borrowing": plain(self.no_borrowing),
+            "full_borrowing": plain(self.full_borrowing),
+            "discounts": [
+                {"study": name, **after._asdict(), "prior": plain(before)}
+                for name, before, after in zip(self._names, priors, self.discounts, strict=True)
+            ],
+            "log_evidence": self.log_evidence,
+            "effective_sample_size": self.borrowing and self.borrowing.to_dict(),
+            "conflict": None if isinstance(conflict, str) else conflict.to_dict(),
+            "heterogeneity": self.heterogeneity.to_dict(),
+            "model_checks": [check.to_dict() for check in self.model_checks],
+            "notes": self.notes,
+            "numerical_error": self.numerical_error,
+            "quadrature": self.quadrature,
+        }
+
+    def __str__(self) -> str:
+        first, *others = self.parameters
+        label = self.problem.model.meaning if first == "theta" else first
+        rows = [["Posterior", *HEADINGS], figure_row(label, self.parameters[first])]
+        if self.problem.historical:
+            rows.append(figure_row("  no borrowing", self.no_borrowing))
+            rows.append(figure_row("  full borrowing", self.full_borrowing))
+        rows += [figure_row(name, self.parameters[name]) for name in others]
+        priors = self.discount_priors or [None] * len(self.discounts)
+        for name, before, after in zip(self._names, priors, self.discounts, strict=True):
+            label = "discount" if len(self.discounts) == 1 else f"discount, {name}"
+            if after.sd == 0 and (before is None or before.sd == 0):
+                rows.append([label, number(after.mean), "", "", "", ""])
+                continue
+            rows.append(figure_row(label, after))
+            if before is not None:
+                rows.append(figure_row("  its prior", before))
+        evidence = IMPROPER if self.log_evidence is None else f"{self.log_evidence:.6f}"
+        method = f" ({self.quadrature} quadrature)" if self.quadrature else ""
+        exact = not (self.numerical_error or self.quadrature)
+        closing = [["Effective sample size", str(self.borrowing)]] if self.borrowing else []
+        other = self.borrowing.by_variance_ratio if self.borrowing else None
+        if self.borrowing and self.borrowing.method == MOMENTS and other is not None:
+            closing.append(["  by variance ratio", f"{number(other)} borrowed"])
+        closing += [
+            ["Log evidence", evidence],
+            [
+                "Numerical error",
+                "0 (closed form)" if exact else f"{self.numerical_error:.0e}{method}",
+            ],
+        ]
+        parts = [_heading(self.problem, self.rule), table(rows), table(closing, left=2)]
+        return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
+
+
+def summarize(fit: Fit) -> Summary:
+    problem, model = fit.problem, fit.model
+
+    parameters = {name: marginal.figures for name, marginal in fit.parameters.items()}
+    first = model.parameters[0]
+    limits = (at_one_discount(problem, discount, first) for discount in (0.0, 1.0))
+    none, full = (None if limit is None else limit.figures for limit in limits)
+    conflict: Conflict | str
+    try:
+        conflict = fit.conflict
+    except (UndefinedError, UnsupportedError) as error:
+        reason = f"it {IMPROPER}" if isinstance(error, ImproperError) else error
+        conflict = f"The history was not checked against the current data: {reason}."
+    priors = fit.prior.discounts if fit.prior.discount.is_prior else ()
+    return Summary(
+        problem=problem,
+        rule=str(fit.prior.discount),
+        parameters=parameters,
+        no_borrowing=none,
+        full_borrowing=full,
+        borrowing=borrowing(fit) if problem.historical else None,
+        discounts=tuple(discount.figures for discount in fit.discounts),
+        discount_priors=tuple(discount.figures for discount in priors),
+        log_evidence=None if fit.weighted.log_evidence is None else fit.log_evidence,
+        conflict=conflict,
+        heterogeneity=fit.heterogeneity,
+        model_checks=fit.model_checks,
+        numerical_error=fit.numerical_error,
+        quadrature=fit.weighted.quadrature,
+    )
+
+
+def describe_prior(prior: PowerPrior) -> str:
+    notes = "\n".join(cautions(prior.heterogeneity, prior.model_checks))
+    return "\n\n".join(filter(None, [_heading(prior.problem, str(prior.discount)), notes]))
+
+
+def cautions(heterogeneity: Heterogeneity, checks: Iterable[ModelCheck]) -> list[str]:
+    """The ways in which the data contradict what a power prior with this model assumes."""
+    failed = [str(check) for check in checks if check.found]
+    return [str(heterogeneity)] * heterogeneity.found + failed
+
+
+def figure_row(label: str, figures: Figures | None) -> list[str]:
+    """A table's row for one distribution."""
+    if figures is None:
+        return [label, IMPROPER]
+    mean, sd, *quantiles = figures
+    return [label, number(mean, sd), number(sd), *(number(value, sd) for value in quantiles)]
+
+
+@attrs.frozen(repr=False)
+class CrossCheck(Printable):
+    """Two fits of one problem by different quadrature rules."""
+
+    fit: Fit
+    other: Fit
+    #: The largest difference in the summary, on the scale of `numerical_error`.
+    difference: float
+
+    @classmethod
+    def between(cls, fit: Fit, other: Fit) -> CrossCheck:
+        gaps = [abs((fit.weighted.log_evidence or 0) - (other.weighted.log_evidence or 0))]
+        gaps[0] -= 16 * math.ulp(fit.weighted.log_evidence or 0)
+        for first, second in zip(fit.discounts, other.discounts, strict=True):
+            gaps.append(first.figures.distance(second.figures))
+        for first, second in zip(fit.parameters.values(), other.parameters.values(), strict=True):
+            gaps.append(first.figures.distance(second.figures) / first.figures.spread)
+        return cls(fit, other, max(0.0, *gaps))
+
+    @property
+    def agrees(self) -> bool:
+        """Whether the difference is within the two fits' stated errors."""
+        return self.difference <= self.fit.numerical_error + self.other.numerical_error
+
+    def __str__(self) -> str:
+        if self.fit.weighted.quadrature is None:
+            return "The fit used no quadrature, so there is none to check."
+        first, second = (
+            f"{fit.weighted.quadrature} (error {fit.numerical_error:.0e})"
+            for fit in (self.fit, self.other)
+        )
+        verdict = "within" if self.agrees else "MORE THAN"
+        return f"{first} and {second} differ by {self.difference:.0e}, {verdict} their errors."
+
+
+def _barely_moved(before: Figures, after: Figures) -> bool:
+    moved = max(abs(after.mean - before.mean), abs(after.sd - before.sd))
+    return moved < _BARELY * before.sd
+
+
+def _studies(problem: Problem) -> list[dict[str, Any]]:
+    model, rows = problem.model, []
+    names = [*study_names(problem.historical), *(s.study or "current" for s in problem.current)]
+    for place, study in enumerate(problem.historical + problem.current):
+        size = model.size(study)
+        rows.append(
+            {
+                "study": names[place],
+                "source": "historical" if place < len(problem.historical) else "current",
+                "size": size,
+                "observed": None if size == 0 else model.observed(study),
+                "data": model.data(study),
+            }
+        )
+    return rows
+
+
+def _heading(problem: Problem, rule: str) -> str:
+    model = problem.model
+    constants = "".join(f", {name}={value}" for name, value in model.constants.items())
+    proper = "" if problem.baseline_is_proper else " (improper)"
+    lines = [
+        ["Model", model.name + constants],
+        ["Baseline prior", describe(model.baseline) + proper],
+    ]
+    if problem.historical:
+        lines.append(["Discount", rule])
+    rows = [["Study", "Source", "Data", "Size", "Observed"]]
+    for study in _studies(problem):
+        size, observed = study["size"], study["observed"]
+        rows.append(
+            [
+                study["study"],
+                study["source"],
+                describe(study["data"]),
+                "" if size is None else f"{size:.10g}",
+                "" if observed is None else number(observed, abs(observed) * 1e-3),
+            ]
+        )
+    return "\n\n".join([table(lines, left=2), table(rows, left=3)][: 1 + (len(rows) > 1)])

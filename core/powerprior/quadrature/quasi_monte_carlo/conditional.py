@@ -1,0 +1,62 @@
+"""One discount's smooth distribution, with the others averaged out by quasi-random points."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from powerprior.basics.arrays import Array, log_sum
+from powerprior.quadrature.chebyshev import cheaper
+from powerprior.quadrature.interface import LEAST_ERROR, Integrand, figure_gaps
+from powerprior.quadrature.marginal import Discount, LogTilt, one_column
+from powerprior.quadrature.product import averaged_tilt
+from powerprior.quadrature.quasi_monte_carlo.proposal import Proposal
+
+REPLICATES = 8
+#: The stated error in standard errors. With 8 replicates it fails for 1 figure in 200.
+_MARGIN = 4.0
+_FEWEST, _MOST = 2**8, 2**14  # points in each replicate
+
+
+def error_of(gaps: Sequence[Array]) -> float:
+    """From each replicate's differences to the pooled estimate, for the worst figure."""
+    variances = np.square(gaps).sum(axis=0) / (len(gaps) * (len(gaps) - 1))
+    return max(_MARGIN * math.sqrt(variances.max()), LEAST_ERROR)
+
+
+def conditional_marginal(
+    integrand: Integrand, axis: int, tolerance: float, seed: int
+) -> tuple[Discount, float]:
+    """The distribution of the discount on `axis`, and its error.
+
+    Every point informs the density at every discount, so this needs far fewer than a histogram.
+    """
+    if len(integrand.priors) == 1:
+        alone = functools.partial(one_column, integrand.log_value)
+        exact_fit = Discount.fit(integrand.priors[0], alone, tolerance / 1000)
+        return exact_fit, exact_fit.error
+    rng = np.random.default_rng(seed)
+    others, prior = Proposal.adapted(integrand, rng).without(axis), integrand.priors[axis]
+    points = _FEWEST
+    while True:
+        tilts = []
+        for _ in range(REPLICATES):
+            samples = list(others.scramble(points, rng))
+            nodes = np.vstack([sample.nodes for sample in samples])
+            log_weights = np.concatenate([sample.log_weights for sample in samples])
+            exact = functools.partial(averaged_tilt, integrand.log_value, axis, nodes, log_weights)
+            tilts.append(cheaper(exact, tolerance / 20))
+        estimate = Discount.fit(prior, functools.partial(_pooled, tilts), tolerance / 1000)
+        parts = [Discount.fit(prior, tilt, tolerance / 1000) for tilt in tilts]
+        error = error_of([figure_gaps(estimate, part, in_sds=False) for part in parts])
+        if error <= tolerance or points >= _MOST:
+            return estimate, error
+        points *= 4
+
+
+def _pooled(tilts: list[LogTilt], a: Array, complement: Array) -> Array:
+    logs = np.array([tilt(a, complement) for tilt in tilts])
+    return np.asarray(log_sum(logs, axis=0) - np.log(len(tilts)))

@@ -1,0 +1,1 @@
+"""The table rule, for many studies whose weighted statistic has two dimensions."""

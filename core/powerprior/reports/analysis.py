@@ -1,0 +1,314 @@
+"""The findings of an analysis."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+
+from powerprior import plots
+from powerprior.basics.text import number
+from powerprior.comparing.common_scale import ModelInput
+from powerprior.comparing.compare import leave_one_out
+from powerprior.comparing.rows import Question, RowMaker
+from powerprior.comparing.table import Comparison
+from powerprior.effects.success import Verdict, shown_probability
+from powerprior.effects.tipping import tipping_point
+from powerprior.errors import UndefinedError
+from powerprior.fitting.borrowing import MOMENTS, VARIANCE_RATIO, borrowing
+from powerprior.fitting.power_prior import Fit
+from powerprior.fitting.summary import HEADINGS, figure_row
+from powerprior.plans.analysis import Analysis
+from powerprior.plans.plan import Plan
+from powerprior.plans.sensitivity import planned_sensitivity
+from powerprior.plots.labels import parameter_name
+from powerprior.reports import analysis as variations
+from powerprior.reports.arms import borrowers, data_checks, model_facts, prior_sizes
+from powerprior.reports.sections import (
+    Block,
+    Findings,
+    Missing,
+    Text,
+    TextTable,
+    attempt,
+    error_text,
+    grid_of,
+    picture,
+    section,
+)
+
+Arms = Mapping[str, Fit]
+
+_LEVELS = {"0 (none)": 0, "0.1": 0.1, "0.25": 0.25, "0.5": 0.5, "0.75": 0.75, "1 (full)": 1}
+#: The most nodes times studies, over all refits, at which leave-one-out learns discounts again.
+#: It counts work and not seconds, so that every machine writes the same page.
+_MOST_WORK = 2_000_000
+#: A fit without quadrature may still search. It counts as this many nodes.
+_FEWEST_NODES = 200
+#: So few studies are always refitted.
+_FEW = 4
+
+
+def analysis_findings(analysis: Analysis, plan: Plan | None) -> Findings:
+    """`plan` is needed only for the models of its `[sensitivity]` section."""
+    arms, parameter = analysis.arms, analysis.parameter
+    sections = [
+        section("Success rule and verdict", _verdict, analysis.verdict),
+        section("Estimates", _estimates, analysis),
+        section("Discounts", _discounts, arms, parameter),
+        section("Effective sample size", _sizes, arms, parameter),
+        section("Conflict check", _conflicts, arms),
+        section("Sensitivity to the level of borrowing", variations.levels, analysis),
+        section("Tipping point", variations.tipping, analysis),
+        section("Leave-one-out", variations.left_out, analysis),
+    ]
+    if plan and plan.sensitivity:
+        sections.append(section("The plan's sensitivity analysis", variations.planned, plan))
+    return Findings(
+        kind="analysis",
+        headline=list(_headline(analysis)),
+        sections=sections,
+        numerical_errors=list(_errors(analysis)),
+    )
+
+
+def _headline(analysis: Analysis) -> Iterator[Block]:
+    verdict, fit = analysis.verdict, analysis.fit
+    if verdict is not None:
+        criteria = verdict.rule.criteria
+        deciding = criteria[verdict.deciding]
+        chance = shown_probability(verdict.probability, deciding.probability)
+        several = f" That is one of the rule's {len(criteria)} criteria."
+        yield Text(
+            f"The success rule is {'met' if verdict.met else 'not met'}. The posterior probability "
+            f"that {deciding.claim} is {chance}, and it must exceed {deciding.probability:.12g}."
+            + several
+            * (len(criteria) > 1),
+            "verdict",
+        )
+    name = fit.model.parameter(analysis.parameter)
+    subject, figures = parameter_name(fit.model, name), fit.parameters[name].figures
+    for effect in analysis.effects[:1]:
+        subject, figures = effect.scale.written(effect.parameter), effect.figures
+    _, mean, _, lower, median, upper = figure_row(subject, figures)
+    kind, centre = ("mean", mean) if math.isfinite(figures.mean) else ("median", median)
+    yield Text(
+        f"Posterior {kind} of {subject}: {centre}, with equal-tailed 95% credible interval "
+        f"{lower} to {upper}."
+    )
+    yield model_facts({name: arm.prior for name, arm in analysis.arms.items()})
+
+
+def _verdict(verdict: Verdict | None) -> Iterator[Block]:
+    if verdict is None:
+        raise UndefinedError(
+            "no success rule was given, so there is no verdict and no prior probability of a claim"
+        )
+    content, rows = verdict.to_dict(), []
+    for criterion, found in zip(verdict.rule.criteria, content["criteria"], strict=True):
+        after, before = (
+            "undefined" if chance is None else shown_probability(chance, criterion.probability)
+            for chance in (found["probability"], found["prior_probability"])
+        )
+        rows.append([str(criterion), "met" if found["met"] else "not met", after, before])
+    headings = ["Success rule", "Verdict", "Posterior probability"]
+    yield TextTable([*headings, "Prior probability of the claim"], rows, 2)
+    every = "The rule needs every criterion. " * (len(rows) > 1)
+    yield Text(
+        f"{every}The prior probability uses the priors and the history alone. The rule's type I "
+        "error and power belong to the trial's design, which has a report of its own.",
+        "note",
+    )
+    if reason := content["why_no_prior_probability"]:
+        yield Missing("Prior probability of the claim", reason)
+    if verdict.is_close:
+        error = error_text(verdict.numerical_error)
+        yield Text(f"The numerical error, {error}, is enough to change the verdict.", "caution")
+
+
+def _estimates(analysis: Analysis) -> Iterator[Block]:
+    rows = [figure_row(e.scale.written(e.parameter), e.figures) for e in analysis.effects]
+    for arm, fit in analysis.arms.items():
+        prefix = f"{arm} arm: " * (len(analysis.arms) > 1)
+        for name, marginal in fit.parameters.items():
+            rows.append(figure_row(prefix + parameter_name(fit.model, name), marginal.figures))
+    yield TextTable(["Posterior", *HEADINGS], rows)
+    for arm, fit in analysis.arms.items():
+        if fit.historical or fit is analysis.fit:
+            caption = f"The {arm} arm's posterior, beside its prior and its current data."
+            yield from picture(caption, plots.posterior, fit, parameter=analysis.parameter)
+
+
+def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
+    for arm, fit in borrowers(arms).items():
+        summary = fit.summary()
+        priors = [number(each.mean) for each in summary.discount_priors]
+        rows = [
+            [*figure_row(name, after), priors[place] if priors else "no prior"]
+            for place, (name, after) in enumerate(
+                zip(fit.discounts.names, summary.discounts, strict=True)
+            )
+        ]
+        yield TextTable(["Study", *HEADINGS, "Prior mean"], rows, 1, f"Discounts in the {arm} arm")
+        yield from map(Text, summary.discount_notes)
+        caption = f"Each study of the {arm} arm, with its discount."
+        yield from picture(caption, plots.forest, fit, len(rows) + 2, parameter=parameter)
+        if len(rows) == 1 and summary.discounts[0].sd > 0:
+            yield from picture("The discount's prior and posterior.", plots.discount, fit)
+
+
+def _sizes(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
+    for arm, fit in borrowers(arms).items():
+        found, subject = borrowing(fit, parameter), parameter_name(fit.model, parameter)
+        sizes = {found.method: found.borrowed, VARIANCE_RATIO: found.by_variance_ratio}
+        yield TextTable(
+            ["Method", "Current size", "Borrowed", "In all"],
+            [
+                [
+                    method.capitalize(),
+                    *map(number, (found.current, size, _sum(found.current, size))),
+                ]
+                for method, size in sizes.items()
+            ],
+            caption=f"The {arm} arm after the trial, in {found.unit} (parameter: {subject})",
+        )
+        yield Text(
+            "By moments, what was borrowed is the posterior's size less that of the posterior "
+            "without borrowing. At fixed discounts it is the weighted size of the history. "
+            * (found.method == MOMENTS)
+            + "By the variance ratio, the size in all is the current size times the ratio of "
+            f"posterior variances without and with borrowing, here {number(found.variance_ratio)}. "
+            "That also reflects how the history moved the estimate, and can exceed the history's "
+            "size. Borrowing is negative if the history widened the posterior.",
+            "note",
+        )
+        if found.reason:
+            yield Missing("Effective sample size borrowed", found.reason)
+        yield from prior_sizes(arm, fit.prior)
+
+
+def _sum(first: float | None, second: float | None) -> float | None:
+    return None if first is None or second is None else first + second
+
+
+def _conflicts(arms: Mapping[str, Fit]) -> Iterator[Block]:
+    yield from data_checks(arms)
+    for arm, fit in borrowers(arms).items():
+        yield from attempt(f"Conflict check of the {arm} arm", _conflict, arm, fit)
+
+
+def _conflict(arm: str, fit: Fit) -> Iterator[Block]:
+    pooled = fit.conflict
+    finding = f"{arm.capitalize()} arm. {str(pooled).splitlines()[0]}"
+    yield Text(finding, "caution" if pooled.found else "plain")
+    if names := pooled.conflicting:
+        listed = ", ".join(names) if len(names) <= 5 else f"{len(names)} studies"
+        yield Text(f"In conflict with the current {arm} arm when taken alone: {listed}.", "caution")
+    rows = [
+        [name, check.outcome, check.side, "yes" if check.found else "no"]
+        + [f"{p:.3g}" if p > 1e-100 else "< 1e-100" for p in (check.probability, check.threshold)]
+        for name, check in [("(whole history)", pooled), *pooled.studies.items()]
+    ]
+    yield TextTable(
+        ["History", "Outcome", "Tail", "Conflict", "Tail probability", "Threshold"], rows, 4
+    )
+    alone = [name for name in fit.discounts.names if name not in pooled.studies]
+    if alone and len(fit.historical) > 1:
+        yield Missing(f"Check against {', '.join(alone)} alone", "it predicts nothing by itself")
+    yield Text(
+        "Each row sets the current data against what that history predicts at full weight. A small "
+        "trial can pass this check although the studies differ.",
+        "note",
+    )
+
+
+def _errors(analysis: Analysis) -> Iterator[Block]:
+    rows = []
+    for arm, fit in analysis.arms.items():
+        used, error = fit.weighted.quadrature, fit.numerical_error
+        method = f"{used} quadrature" if used else "search" if error else "closed form"
+        rows.append([f"Fit of the {arm} arm", method, error_text(error)])
+    for effect in analysis.effects:
+        subject = f"Probabilities of {effect.scale.written(effect.parameter)}"
+        rows.append([subject, "integration over both arms", error_text(effect.numerical_error)])
+    yield TextTable(["Result", "Method", "Largest error"], rows, 2)
+    yield Text(
+        "A fit's error is absolute for discounts, and in posterior SDs for a parameter.", "note"
+    )
+    integrated = {arm: fit for arm, fit in analysis.arms.items() if fit.weighted.quadrature}
+    for arm, fit in integrated.items():
+        yield from attempt(f"Cross-check of the {arm} arm", _cross_check, arm, fit)
+    if not integrated:
+        yield Text("Cross-check: no fit used quadrature, so there is none to check.")
+
+
+def _cross_check(arm: str, fit: Fit) -> Iterator[Block]:
+    check = fit.cross_check()
+    same = check.other.weighted.quadrature == fit.weighted.quadrature
+    how = "other random points, as no other rule applies" if same else "an independent rule"
+    text = f"Quadrature cross-check of the {arm} arm, by {how}: {check}"
+    yield Text(text, "plain" if check.agrees else "caution")
+
+
+def levels(analysis: Analysis) -> Iterator[Block]:
+    arms, borrowing = analysis.arms, borrowers(analysis.arms)
+    question = Question.of(len(arms), **analysis.question)
+
+    def at(discount: float) -> Arms:
+        return {**arms} | {name: fit.given(discount) for name, fit in borrowing.items()}
+
+    problems = {name: fit.problem for name, fit in arms.items()}
+    reading = ModelInput(analysis.fit.model, problems)
+    assessor = RowMaker(question, reading)
+    rows = [{"discount": "as planned"} | assessor.row(lambda: arms)]
+    for label, level in _LEVELS.items():
+        rows.append({"discount": label} | assessor.row(functools.partial(at, level)))
+    table = Comparison.assemble("comparison", rows, ("discount",), question, {"": reading})
+    yield Text("The analysis as planned, and with one fixed discount for every historical study.")
+    yield from grid_of(table)
+
+
+def tipping(analysis: Analysis) -> Iterator[Block]:
+    arms, rule = analysis.arms, analysis.question["success"]
+    borrowers(arms)
+    if rule is None:
+        raise UndefinedError("no success rule was given, so there is no verdict to tip")
+    points = tipping_point(rule, vary=None, **arms)
+    lead = "The verdict depends on how much is borrowed. " * bool(points)
+    yield Text(f"{lead}{points}", "caution" if points else "plain")
+    caption = "The result when every historical study has the same fixed discount."
+    if points.varied == "weight":
+        caption = "The result at each mixture weight, the prior probability of borrowing."
+    yield from picture(caption, plots.tipping, rule, **arms)
+
+
+def left_out(analysis: Analysis) -> Iterator[Block]:
+    arms = analysis.arms
+    held = {arm: _held(fit) for arm, fit in borrowers(arms).items() if _is_costly(fit)}
+    first, *others = {**arms, **held}.values()
+    table = leave_one_out(first, treatment=others[0] if others else None, **analysis.question)
+    yield Text("The analysis without each historical study in turn.")
+    if held:
+        yield Text(
+            "To fit the discounts again each time would take too long, so in this table they are "
+            "held at their posterior means. That ignores their uncertainty: compare each row with "
+            "the first, not with the main result. pp.leave_one_out does the full refits."
+        )
+    yield from grid_of(table)
+    if table.verdict_changes:
+        yield Text("Leaving out one historical study can change the verdict.", "caution")
+
+
+def planned(plan: Plan) -> Iterator[Block]:
+    table = planned_sensitivity(plan)
+    yield from grid_of(table, left=2)
+    yield from picture("Each model at each discount.", plots.comparison, table, len(table))
+
+
+def _is_costly(fit: Fit) -> bool:
+    studies, nodes = len(fit.historical), max(len(fit.weighted.weights), _FEWEST_NODES)
+    return studies > _FEW and fit.numerical_error > 0 and studies**2 * nodes > _MOST_WORK
+
+
+def _held(fit: Fit) -> Fit:
+    return fit.given([min(max(float(each.mean()), 0), 1) for each in fit.discounts])

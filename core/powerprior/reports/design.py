@@ -1,0 +1,287 @@
+"""The findings of a design."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from powerprior import plots
+from powerprior.basics import fields
+from powerprior.basics.result_table import ResultTable
+from powerprior.basics.text import number
+from powerprior.design import Design
+from powerprior.design.default_scenarios import DRAWS, DefaultScenarios, Truths, at_each_level
+from powerprior.design.setup import ARMS
+from powerprior.discounts.problem import describe
+from powerprior.effects.success import shown_probability
+from powerprior.errors import ImproperError, PowerPriorError, UndefinedError, UnsupportedError
+from powerprior.fitting.summary import IMPROPER
+from powerprior.fitting.trial import Trial
+from powerprior.plans import design as planned
+from powerprior.reports import operating
+from powerprior.reports.arms import borrowers, data_checks, model_facts, prior_sizes
+from powerprior.reports.script import as_code
+from powerprior.reports.sections import (
+    Block,
+    Facts,
+    Findings,
+    Section,
+    Text,
+    TextTable,
+    attempt,
+    error_text,
+    grid_of,
+    picture,
+    section,
+)
+
+#: The most simulated trials in a scenario that the report adds by itself.
+OWN_TRIALS = 400
+#: The most trials times quadrature nodes in one scenario of a simulated design.
+_MOST_WORK = 5 * 10**7
+
+
+@attrs.define(slots=False)
+class DesignFindings:
+    """Works through a design. `keys` are those of a plan's `[design]` section."""
+
+    design: Design
+    keys: Mapping[str, Any]
+    #: The table that holds any interim data.
+    trial: Trial | None = None
+    _tables: list[ResultTable] = attrs.field(factory=list, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        # Keys and true values that are not valid are refused before any work.
+        self.asked = fields.build(planned.DesignKeys, self.keys, "[design] key")
+        self.truths: Truths = {}
+        given = []
+        if any(self.keys.get(key) is not None for key in (*ARMS, "effect")):
+            self.truths = planned.scenarios(self.design, self.asked)
+            given = [known.values for known in self.design.scenarios(**self.truths)]
+        self.scenarios = DefaultScenarios(self.design, given)
+        self.priors = {arm.name: arm.prior for arm in self.design.arms}
+
+    def findings(self) -> Findings:
+        asked = self.asked
+        optional = {
+            "Sample size": asked.sample_size and self._sample_size,
+            "Calibration": asked.calibration and self._calibration,
+            "Interim data": asked.interim and self._interim,
+            "Decision boundary": asked.boundary and self._boundary,
+        }
+        checks = list(data_checks(self.priors))
+        sections = [
+            *([Section("Checks of the history", checks)] if checks else []),
+            section("Prior probability of the claim", self._prior_probability),
+            section("Operating characteristics", self._characteristics),
+            section("Assurance", self._assurance),
+            section("Effective sample size of the prior", self._prior_sizes),
+            *(section(title, make) for title, make in optional.items() if make),
+        ]
+        return Findings(
+            kind="design",
+            headline=list(self._headline()),
+            sections=sections,
+            numerical_errors=list(self._errors()),
+        )
+
+    @functools.cached_property
+    def _own(self) -> Design:
+        """The design for scenarios that the plan did not ask for."""
+        if self.design.method != "simulation":
+            return self.design
+        return self.design.replace(simulations=min(self.design.simulations, OWN_TRIALS))
+
+    def _affordable(self, design: Design) -> Design:
+        """The design, unless simulating it would take hours."""
+        if design.method == "simulation" and design.simulations * self._nodes > _MOST_WORK:
+            raise UnsupportedError(
+                f"each of {design.simulations:,} simulated trials would need a fit at about "
+                f"{self._nodes:,} quadrature nodes, which takes too long. Use fewer simulations "
+                "or a shared discount, or run powerprior design with several workers"
+            )
+        return design
+
+    @functools.cached_property
+    def _nodes(self) -> int:
+        """The size of the fits in one typical trial, or 0 if nothing says what is typical."""
+        nodes, rng = 0, np.random.default_rng(0)
+        with contextlib.suppress(PowerPriorError):
+            for arm in self.design.arms:
+                if arm.planned and arm.prior.historical:
+                    study = arm.model.simulate(self.scenarios.typical(), arm.planned, rng)
+                    nodes += len(arm.update((study,)).weighted.weights)
+        return nodes
+
+    def _headline(self) -> Iterator[Block]:
+        design = self.design
+        yield Text(f"The trial succeeds if its posterior gives {design.success}.", "verdict")
+        labels = {"power": "probability of success", "type_one_error": "type I error"}
+        found = {label: [p for p, _ in self._planned(name)] for name, label in labels.items()}
+        ranges = [f"the {label} is {_span(values)}" for label, values in found.items() if values]
+        if ranges:
+            yield Text(f"As planned, in the scenarios tabulated below, {' and '.join(ranges)}.")
+        sizes = {f"Size, {arm.name} arm": str(arm).partition(";")[0] for arm in design.arms}
+        yield Facts({**sizes, **model_facts(self.priors).pairs})
+
+    def _prior_probability(self) -> Iterator[Block]:
+        rule = self.design.success
+        try:
+            pairs = zip(rule.criteria, rule.evaluate(**self.priors).probabilities, strict=True)
+        except ImproperError:
+            raise ImproperError(IMPROPER) from None
+        rows = [[each.claim, shown_probability(chance, each.probability)] for each, chance in pairs]
+        yield TextTable(["Claim", "Prior probability of the claim"], rows)
+        yield Text("The prior probability uses the priors and the history alone.", "note")
+
+    def _characteristics(self) -> Iterator[Block]:
+        yield operating.legend(self.design)
+        if self.truths:
+            yield Text("These are the scenarios that were asked for.")
+            yield from attempt("The plan's scenarios", self._table, self.design, self.truths)
+        if not self.scenarios.is_range:
+            yield from attempt("Operating characteristics over plausible values", self._plausible)
+        if self.design.method != "simulation":
+            yield from attempt("The drift plot", self._drift)
+        yield from operating.inflation(self.design, self._planned("type_one_error"))
+
+    def _planned(self, column: str) -> list[tuple[float, float]]:
+        """A figure and any standard error in every scenario so far, with borrowing as planned."""
+        rows = [row for table in self._tables for row in table if row["borrowing"] == "planned"]
+        pairs = [(row[column], row.get(f"{column}_se")) for row in rows]
+        return [(float(value), float(error or 0)) for value, error in pairs if value is not None]
+
+    def _table(self, design: Design, truths: Truths) -> Iterator[Block]:
+        self._tables.append(self._affordable(design).characteristics(**truths))
+        yield from operating.characteristics(self._tables[-1])
+
+    def _plausible(self) -> Iterator[Block]:
+        scenarios = self.scenarios
+        values, effect = scenarios.plausible(), scenarios.effect
+        yield Text(
+            f"The plan gives no range of true values for the {scenarios.arm.name} arm, so the "
+            f"report chose these around the history{_at_effect(effect)}. Judge whether they "
+            "cover all that is plausible."
+        )
+        yield from self._table(self._own, scenarios.at(values, effect))
+
+    def _drift(self) -> Iterator[Block]:
+        scenarios = self.scenarios
+        values = scenarios.given[0][scenarios.name] if scenarios.is_range else scenarios.plausible()
+        own = {scenarios.arm.name: np.linspace(values.min(), values.max(), 41)}
+        caption = "The probability of success as the truth drifts from the history."
+        yield from picture(caption, plots.drift, self.design, **own, effect=scenarios.effect)
+
+    def _assurance(self) -> Iterator[Block]:
+        yield Text("Assurance is power averaged over a design prior for the true values.")
+        design, given, scenarios = self.design, self.asked.assurance, self.scenarios
+        if given:
+            truths = {name: planned.design_prior(design, name, given) for name in ARMS}
+            stated = {name: given.truths[name] for name in self.priors}
+            yield Facts({f"Design prior, {k} arm": _described(v) for k, v in stated.items()})
+        elif not scenarios.arm.prior.historical:
+            raise UndefinedError("no design prior was given, and there is no history to give one")
+        else:
+            design, effect, likely = self._own, scenarios.effect, scenarios.likely()
+            truths = scenarios.at(likely, effect)
+            yield Text(
+                f"No design prior was given. The report took {DRAWS} equally likely values for the "
+                f"{scenarios.arm.name} arm from its history at full weight{_at_effect(effect)}."
+            )
+            if lost := DRAWS - len(truths[scenarios.arm.name][scenarios.name]):
+                yield Text(f"It leaves out {lost} that would put the treatment arm out of range.")
+        levels = at_each_level(self._affordable(design))
+        yield from attempt("Assurance", _assurances, levels, truths)
+
+    def _prior_sizes(self) -> Iterator[Block]:
+        for name, prior in borrowers(self.priors).items():
+            yield from prior_sizes(name, prior)
+        yield Text(
+            "The mean and maximum over the trial's outcomes are among the operating "
+            "characteristics.",
+            "note",
+        )
+
+    def _sample_size(self) -> Iterator[Block]:
+        yield from self._search(self.design.sample_size, self.keys["sample_size"])
+
+    def _search(self, search: Callable[..., object], keys: Mapping[str, Any]) -> Iterator[Block]:
+        """The answer holds only at the true values that were asked about, so they come first."""
+        self._affordable(self.design)
+        stated = [arm for arm in ARMS if keys.get(arm) is not None]
+        yield Facts({f"True values, {arm} arm": _described(keys[arm]) for arm in stated})
+        yield Text(" ".join(line.rstrip(".") + "." for line in str(search(**keys)).splitlines()))
+
+    def _calibration(self) -> Iterator[Block]:
+        assert self.asked.calibration is not None
+        yield from self._search(self.design.calibrate, attrs.asdict(self.asked.calibration))
+        yield Text("The other sections are of the design as given, without this change.", "note")
+
+    def _interim(self) -> Iterator[Block]:
+        if self.trial is None:
+            raise UndefinedError("interim data come from the current rows of a plan's table")
+        seen: Truths = {
+            a.name: self.trial.studies(a.model, "current", a.name) for a in self.design.arms
+        }
+        rows = [
+            [arm.name, describe(arm.model.data(study))]
+            for arm in self.design.arms
+            for study in seen[arm.name]
+        ]
+        yield TextTable(["Arm", "Data so far"], rows, 2)
+        chance = self._affordable(self.design).predictive_success(**seen)
+        yield Text(
+            f"Given the interim data, the finished trial succeeds with probability {chance}."
+        )
+
+    def _boundary(self) -> Iterator[Block]:
+        truths = self.truths or self.scenarios.at(self.scenarios.plausible(), self.scenarios.effect)
+        yield from grid_of(self.design.boundary(**truths), left=0)
+
+    def _errors(self) -> Iterator[Block]:
+        design = self.design
+        if design.method == "simulation":
+            yield Text(
+                f"Trials are simulated from seed {design.seed}. A figure's standard error stands "
+                "in brackets beside it."
+            )
+            return
+        yield Text(f"Probabilities of success come from {design.method}, not from simulation.")
+        errors = [float(e or 0) for table in self._tables for e in table["numerical_error"]]
+        if errors:
+            yield Text(f"The largest error in a tabulated power is {error_text(max(errors))}.")
+
+
+def _assurances(levels: Mapping[str, Design], truths: Truths) -> Iterator[Block]:
+    found = {kind: design.assurance(**truths) for kind, design in levels.items()}
+    rows = [
+        [kind, each.method, number(each.value), f"{each.error:.1g}"] for kind, each in found.items()
+    ]
+    yield TextTable(["Borrowing", "Method", "Assurance", "Error"], rows, 2)
+
+
+def _span(values: list[float]) -> str:
+    return " to ".join(dict.fromkeys(map(number, (min(values), max(values)))))
+
+
+def _described(truth: Any) -> str:
+    """True values, or a design prior, as they were given."""
+    if isinstance(truth, str):
+        return "the arm's own prior"
+    if isinstance(truth, Mapping) and "baseline" in truth:
+        return f"the model's prior with {describe(truth['baseline'])}"
+    try:
+        return textwrap.shorten(as_code(truth), 400, placeholder=" ...")
+    except UnsupportedError:
+        return f"a {type(truth).__name__} given from Python"
+
+
+def _at_effect(effect: float | None) -> str:
+    return "" if effect is None else f", with a true effect of {effect:.6g}"

@@ -225,6 +225,23 @@ def test_moments_on_the_edge_follow_the_discounts_prior(model):
     assert effect(0, 1e-7).mean() == approx(4 / 102 * (101 + 500e-7) / 8e-7, rel=1e-6)
 
 
+def test_a_mean_that_converges_slowly_is_extrapolated():
+    control = binomial([(8, 500)], (0, 100), discount=pp.Learned(1.25, 1))
+    effect = pp.contrast(treatment=binomial([], (3, 100)), control=control, scale="ratio")
+    odds = averaged(lambda less, beta: beta / less, 0, stats.beta(1.25, 1))
+    assert effect.mean() == approx(4 / 102 * (1 + odds), rel=1e-5)
+
+
+def test_patients_followed_for_longer_are_not_counted_twice():
+    studies = {
+        "historical": {"events": 60, "exposure": 500, "n": 100},
+        "current": {"events": 9, "exposure": 70, "n": 40},
+    }
+    fit = pp.fit(pp.model("exponential", follow_up=2), **studies, discount=1)
+    assert fit.borrowing.borrowed == 100
+    assert fit.given(pp.Learned(1e6, 1)).borrowing.borrowed == approx(100, rel=1e-4)
+
+
 def test_only_studies_with_events_keep_a_ratio_finite():
     def mean(history, rule=None):
         control = binomial(history, (0, 100), discount=rule)
@@ -234,7 +251,7 @@ def test_only_studies_with_events_keep_a_ratio_finite():
     assert mean(history) == mean(history, pp.Ordered([1, 0])) == np.inf
     assert mean(history, pp.Ordered([0, 1])) < 10  # the newer discount is Beta(2, 1)
     with pytest.raises(UndefinedError):
-        mean(history, pp.Learned(1.01, 1))  # finite, but only below the smallest float
+        mean(history, pp.Learned(1.0001, 1))  # finite, but only below the smallest float
 
 
 @attrs.frozen(kw_only=True)
@@ -330,6 +347,14 @@ def test_a_study_labelled_with_a_number():
     assert [each.mean() for each in (*numbered, numbered["1"], numbered[2])] == [0.1, 0.2, 0.1, 0.2]
     with pytest.raises(InputError, match="label of one study and the position of another"):
         numbered[1]
+
+
+def test_a_numbered_study_is_plotted():
+    history = [{"study": k, "events": 8, "n": 20} for k in (1, 2, 3)]
+    prior = pp.PowerPrior("beta-binomial", historical=history, discount=[0.1, 0.2, 0.3])
+    assert pp.plots.discount(prior, study="2").get_legend_handles_labels()[1] == [
+        "Prior: all at 0.2"
+    ]
 
 
 @pytest.mark.parametrize("method", [None, "simulation"])

@@ -11,16 +11,11 @@ from powerprior.distributions.compound import Compound
 from powerprior.distributions.gamma import Gamma
 from powerprior.distributions.wrappers import ScipyDistribution, Transformed
 from powerprior.errors import InputError, UnsupportedError
+from powerprior.interfaces.conjugate import ConjugateLikelihood
 from powerprior.interfaces.conversion import Conversion
 from powerprior.interfaces.example import Example
-from powerprior.interfaces.likelihood import (
-    Check,
-    ConjugateLikelihood,
-    Layout,
-    Model,
-    Parameters,
-    Study,
-)
+from powerprior.interfaces.likelihood import Model, Parameters
+from powerprior.interfaces.study import Check, Layout, Study
 from powerprior.numerics import special
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
 from powerprior.quadrature.marginal import Discount

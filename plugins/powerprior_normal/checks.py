@@ -27,7 +27,7 @@ def symmetry(errors: Array, what: str) -> Iterator[Check]:
     w = math.sqrt(2 * (kurtosis - 1)) - 1
     score = math.asinh(scaled * math.sqrt((w - 1) / 2)) / math.sqrt(math.log(w) / 2)
     finding = f"their skewness is {skewness:.2g}"
-    yield Check(f"normal {what}", 2 * special.ndtr(-abs(score)), finding)
+    yield Check(f"{what} without skew", 2 * special.ndtr(-abs(score)), finding)
 
 
 def known_sd(outcome: Array, sigma: float) -> Iterator[Check]:

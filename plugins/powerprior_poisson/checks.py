@@ -22,13 +22,23 @@ def constant_hazard(times: Array, events: Array) -> Iterator[Check]:
     cuts = cuts[(cuts > 0) & (cuts < times.max())]
     if not len(cuts):
         return
+    tests = [_steps(times, observed, cuts)]
+    if (np.sum(times == cuts[:, None], axis=1) > 1).any():
+        # Times in whole months were rounded up, off or down. Each puts the true cut elsewhere.
+        gaps = np.array([times[times > cut].min() for cut in cuts]) - cuts
+        tests += [_steps(times, observed, cuts + share * gaps) for share in (0.5, 1 - 1e-9)]
+    probability, hazards = max(tests)
+    finding = f"the hazards are {hazards} in periods cut at {', '.join(f'{c:.3g}' for c in cuts)}"
+    yield Check("a constant hazard", probability, finding)
+
+
+def _steps(times: Array, observed: Array, cuts: Array) -> tuple[float, str]:
     exposures = np.diff([0, *(np.minimum(times, cut).sum() for cut in cuts), times.sum()])
     counts = np.bincount(cuts.searchsorted(observed), minlength=len(exposures))
     expected = exposures * (counts.sum() / exposures.sum())
-    statistic = 2 * special.xlogy(counts, counts / expected).sum()
+    statistic = max(2 * special.xlogy(counts, counts / expected).sum(), 0)
     hazards = ", ".join(f"{hazard:.3g}" for hazard in counts / exposures)
-    finding = f"the hazards are {hazards} in periods cut at {', '.join(f'{c:.3g}' for c in cuts)}"
-    yield Check("a constant hazard", float(special.chdtrc(len(cuts), max(statistic, 0))), finding)
+    return float(special.chdtrc(len(cuts), statistic)), hazards
 
 
 def equal_rates(counts: Array, exposures: Array) -> Iterator[Check]:
@@ -48,7 +58,7 @@ def equal_rates(counts: Array, exposures: Array) -> Iterator[Check]:
     variance = pairs * (same - same**2 + 2 * (total - 2) * (triple - same**2))
     by_pairs = _upper_tail(counts @ (counts - 1) / 2, pairs * same, variance, as_count=True)
     finding = f"the counts' variance is {pearson / (n - 1):.3g} times what one rate would give"
-    yield Check("one rate for all patients", max(by_pearson, by_pairs), finding)
+    yield Check("no overdispersion", max(by_pearson, by_pairs), finding)
 
 
 def _upper_tail(value: float, mean: float, variance: float, *, as_count: bool) -> float:

@@ -1,7 +1,9 @@
 """Studies that disagree with each other, and patients' rows that contradict the model."""
 
+import html
 import pickle
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,6 +91,8 @@ def test_chance_alone_is_seldom_called_disagreement(studies, n, rate):
 def test_the_melanoma_controls_have_no_constant_hazard():
     rows = pd.read_csv(ROOT / "tests" / "reference" / "data" / "e1690.csv")
     rows = rows[rows.treatment == 0].rename(columns={"failtime": "time", "failcens": "event"})
+    assert pp.fit("exponential", current=rows[["time", "event"]]).model_checks[0].found
+    rows["time"] += 1e-7 * np.arange(len(rows))  # with no ties there is one place for each cut
     fit = pp.fit("exponential", current=rows[["time", "event"]])
     (check,) = pickle.loads(pickle.dumps(fit)).model_checks
     edges = [0, *np.quantile(rows.time[rows.event == 1], [0.25, 0.5, 0.75]), np.inf]
@@ -137,3 +141,23 @@ def test_rows_that_suit_the_model_seldom_fail(n, mean):
             checks = pp.PowerPrior(name, historical=data, discount=1).model_checks
             failed.append(any(check.found for check in checks))
     assert np.reshape(failed, (-1, 3)).mean(axis=0).max() < 0.08
+
+
+@pytest.mark.parametrize("rounding", [np.round, np.ceil, np.floor])
+def test_times_in_whole_months_raise_no_alarm(rounding):
+    rng, model = np.random.default_rng(2), pp.model("exponential")
+    times = rounding(rng.exponential(6, (300, 300)))
+    priors = (pp.PowerPrior(model, historical={"time": t, "event": t >= 0}) for t in times)
+    assert np.mean([prior.model_checks[0].found for prior in priors]) < 0.08
+
+
+def test_checks_are_no_part_of_a_studys_data():
+    fit = pp.fit("poisson", historical={"outcome": [0, 0, 19, 0]}, current={"outcome": [4, 5]})
+    assert attrs.asdict(fit.historical[0]) == {"study": None, "events": 19, "exposure": 4}
+    assert fit.given(0.5).model_checks[0].found
+    assert "'_checks'" in html.unescape(pp.report(fit).html)
+
+
+def test_empty_categories_are_no_degrees_of_freedom():
+    found = heterogeneity("multinomial", [{"counts": [10, 20, 0, 0]}, {"counts": [20, 10, 0, 0]}])
+    assert (found.found, found.degrees_of_freedom) == (True, 1)

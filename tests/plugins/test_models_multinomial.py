@@ -72,12 +72,12 @@ def test_two_categories_are_the_beta_binomial(counts):
 
 def test_likelihood_and_joint_density():
     result, shares = fit([3, 5, 2], [1, 0, 4], discount=0.5), {"p1": 0.2, "p2": 0.5, "p3": 0.3}
-    point, model = list(shares.values()), result.model
+    point = list(shares.values())
     assert result.prior.log_likelihood(**shares) == pytest.approx(
         stats.multinomial.logpmf([3, 5, 2], 10, point) / 2
     )
     density = stats.dirichlet.logpdf(point, [3.5, 3.5, 6])
-    assert model.log_joint(result.weighted.hyper, shares) == pytest.approx(density)
+    assert result.weighted.posteriors.log_joint(shares) == pytest.approx(density)
     with pytest.raises(InputError, match="outside"):
         result.prior.log_likelihood(p1=0.2, p2=0.5, p3=0.4)
 

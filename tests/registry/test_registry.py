@@ -34,7 +34,7 @@ FAULTS = {
     "hook has arguments": (GOOD.replace("_models()", "_models(x)"), "'x'"),
     "hook raises": (GOOD.replace("[Mine]", "1 / 0"), "ZeroDivisionError"),
     "hook gives no list": (GOOD.replace("[Mine]", "None"), "not iterable"),
-    "instance": (GOOD.replace("[Mine]", "[Mine()]"), "not a subclass of ConjugateLikelihood"),
+    "instance": (GOOD.replace("[Mine]", "[Mine()]"), "not a subclass of Likelihood"),
     "missing method": (GOOD.replace("(Poisson)", "(ConjugateLikelihood)"), "Mine lacks initial"),
     "name is no text": (PLUGIN.format(name=3), "must be plain text"),
     "own name twice": (

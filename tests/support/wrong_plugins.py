@@ -480,7 +480,7 @@ class ReportsOtherDiscounts(DiscountRule):
     name = "other"
 
     def apply(self, problem):
-        return attrs.evolve(problem.at(0.5), hyper=problem.at(0.6).hyper)
+        return attrs.evolve(problem.at(0.5), posteriors=problem.at(0.6).posteriors)
 
 
 @caught_by("rule_obeys_bayes_rule")

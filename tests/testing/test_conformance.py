@@ -15,8 +15,8 @@ from scipy import stats
 import powerprior as pp
 from powerprior.cli import main
 from powerprior.errors import InputError, PluginError
-from powerprior.interfaces.likelihood import ConjugateLikelihood
-from powerprior.plugin import Beta, Example, Gamma, ScipyDistribution
+from powerprior.interfaces.conjugate import ConjugateLikelihood
+from powerprior.plugin import Beta, DiscountRule, Example, Gamma, ScipyDistribution
 from powerprior.quadrature.grid import Grid
 from powerprior.registry import registry
 from powerprior.testing import check, conformance_tests, registered
@@ -62,9 +62,8 @@ def test_every_law_catches_something():
 
 
 def test_every_optional_capability_is_named_by_a_law():
-    source = inspect.getsource(ConjugateLikelihood)
-    optional = source[source.index("# Optional capabilities") : source.index("def examples")]
-    methods = [line.split()[1].split("(")[0] for line in optional.splitlines() if " def " in line]
+    members = inspect.getmembers(ConjugateLikelihood, lambda member: hasattr(member, "is_stand_in"))
+    methods = [name for name, _ in members]
     modules = {inspect.getmodule(law.run) for law in MODEL_LAWS}
     laws = "".join(map(inspect.getsource, modules))
     assert len(methods) > 5
@@ -207,3 +206,18 @@ def test_command_fails_on_a_wrong_model(capsys):
     assert json.loads(capsys.readouterr().out)["passed"] is False
     assert main(["check", "poison"]) == 1
     assert "Did you mean 'poisson'" in capsys.readouterr().err
+
+
+def test_a_rule_that_cannot_be_built_fails_under_any_name(capsys):
+    @attrs.frozen
+    class NeedsAnOption(pp.Robust):
+        name = "grid"
+        examples = classmethod(DiscountRule.examples.__func__)
+
+        needed: float = attrs.field(kw_only=True)
+
+    with registered(NeedsAnOption):
+        assert main(["check", "grid"]) == 1
+    printed = capsys.readouterr().out
+    assert "quadrature rule grid: ok" in printed
+    assert "give it examples" in printed

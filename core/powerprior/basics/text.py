@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
+
+import attrs
 
 
 def number(value: float | None, scale: float | None = None) -> str:
@@ -21,6 +24,12 @@ def number(value: float | None, scale: float | None = None) -> str:
 def tail_probability(value: float) -> str:
     """Two digits. Further out than 1e-100 no method here keeps them."""
     return f"{value:.2g}" if value > 1e-100 else "below 1e-100"
+
+
+def describe(values: Any) -> str:
+    """A mapping or an attrs instance, as "name=value, ..."."""
+    pairs = (values if isinstance(values, dict) else attrs.asdict(values, recurse=False)).items()
+    return ", ".join(f"{k}={v:.10g}" if isinstance(v, float) else f"{k}={v}" for k, v in pairs)
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:

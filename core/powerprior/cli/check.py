@@ -12,7 +12,7 @@ from typing import Any
 from powerprior.basics.output import to_json, write_whole
 from powerprior.cli.options import add_json_option
 from powerprior.registry import KINDS, registry
-from powerprior.testing.runner import check, kind_of
+from powerprior.testing.runner import check, kinds_of
 
 _LIBRARIES = ("numpy", "scipy", "attrs", "pluggy")
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     installed = registry()
-    chosen = [(kind_of(name), name) for name in arguments.names] or [
+    chosen = [(kind, name) for name in arguments.names for kind in kinds_of(name)] or [
         (kind, name) for kind in KINDS for name in sorted(installed.classes(kind))
     ]
     classes = [installed.find(kind, name) for kind, name in chosen]

@@ -12,7 +12,7 @@ import attrs
 from powerprior.basics.output import to_json
 from powerprior.basics.text import table
 from powerprior.cli.options import add_json_option
-from powerprior.interfaces.likelihood import ConjugateLikelihood
+from powerprior.interfaces.likelihood import Likelihood
 from powerprior.registry import KINDS, Fault, Offer, registry
 
 
@@ -46,7 +46,7 @@ def _describe(name: str, offer: Offer) -> dict[str, Any]:
     defaults = {field.alias: _default(field) for field in own}
     required = [field.alias for field in own if field.default is attrs.NOTHING]
     # A model that needs a constant cannot be built here, so its class speaks for it.
-    layouts = ConjugateLikelihood.layouts(cls, ()) if required else cls().layouts(())  # type: ignore[arg-type]
+    layouts = Likelihood.layouts(cls, ()) if required else cls().layouts(())  # type: ignore[arg-type]
     baseline = defaults.pop("baseline")
     distribution, version = registry().source(offer.plugin)
     return {

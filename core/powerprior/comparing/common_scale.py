@@ -20,7 +20,8 @@ from powerprior.errors import InputError, UndefinedError
 from powerprior.fitting.inputs import read_studies
 from powerprior.fitting.trial import Trial
 from powerprior.interfaces.conversion import Conversion
-from powerprior.interfaces.likelihood import Model, Study, study_names
+from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.study import Study, study_names
 
 #: Two models' estimates from one study count as equal within this share, which allows for rounding.
 _SAME = 1e-3

@@ -6,15 +6,13 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
-
 from powerprior.comparing.common_scale import ModelInput, on_one_scale
 from powerprior.comparing.rows import Question, RowMaker
 from powerprior.comparing.sensitivity import labelled, model_labels
 from powerprior.comparing.table import Comparison
 from powerprior.errors import InputError
 from powerprior.fitting.power_prior import Fit
-from powerprior.interfaces.likelihood import study_names
+from powerprior.interfaces.study import study_names, with_label
 
 
 def compare(
@@ -138,7 +136,10 @@ def _refitted(arms: dict[str, Fit], left_out: dict[str, int]) -> dict[str, Fit]:
 def without_study(fit: Fit, index: int) -> Fit:
     """The fit less one historical study. The others keep their names."""
     pairs = zip(fit.historical, study_names(fit.historical), strict=True)
-    kept = [attrs.evolve(study, study=name) for study, name in pairs]
+    kept = [with_label(study, name) for study, name in pairs]
     del kept[index]
     rule = fit.prior.discount.without(fit.problem, index) if kept else None
-    return fit.replace(historical=kept, discount=rule)
+    try:
+        return fit.replace(historical=kept, discount=rule)
+    except InputError:  # a quadrature rule that was asked for may not take one discount fewer
+        return fit.replace(historical=kept, discount=rule, quadrature=None)

@@ -16,7 +16,7 @@ from powerprior.distributions.base import Distribution
 from powerprior.effects.contrasts import ArmLike, contrast, error_of, marginal_of
 from powerprior.effects.success import Criterion, Success
 from powerprior.errors import InputError, PowerPriorError, UnsupportedError
-from powerprior.fitting.borrowing import Borrowing, Precision, at_one_discount, borrowing
+from powerprior.fitting.borrowing import Borrowing, Precision, borrowing
 from powerprior.fitting.power_prior import Fit
 
 _COLUMNS = (
@@ -152,7 +152,7 @@ class RowMaker:
         else:  # in the unit of the data as they were given
             measure = functools.partial(Precision.of, data.model, data.model.parameters[0])
             if name not in self._unborrowed:
-                alone = at_one_discount(fit.problem, 0.0, parameter)
+                alone = fit.problem.marginal_at(0.0, parameter)
                 self._unborrowed[name] = measure(original(conversion, alone)) if alone else None
             after = measure(marginal_of(arm, parameter))
             borrowed = Borrowing.between(data, self._unborrowed[name], after)

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from powerprior import registry
+from powerprior.basics.text import describe
 from powerprior.comparing.common_scale import ModelInput, read_trial
 from powerprior.comparing.rows import Question, RowMaker
 from powerprior.comparing.table import Comparison
 from powerprior.discounts.independent import Fixed
 from powerprior.discounts.interface import DiscountRule
-from powerprior.discounts.problem import describe
 from powerprior.errors import InputError
 from powerprior.fitting.inputs import read_discount
 from powerprior.fitting.power_prior import Fit, PowerPrior, fit

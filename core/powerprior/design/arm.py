@@ -11,9 +11,10 @@ import attrs
 import numpy as np
 
 from powerprior.basics import fields
-from powerprior.basics.arrays import Values
+from powerprior.basics.arrays import Array, Values
 from powerprior.basics.scales import DIFFERENCE
-from powerprior.discounts.problem import DEFAULT_TOLERANCE, Problem, describe
+from powerprior.basics.text import describe
+from powerprior.discounts.problem import DEFAULT_TOLERANCE
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.effects.success import Success
@@ -21,8 +22,10 @@ from powerprior.errors import InputError, PowerPriorError, ToleranceError, Unsup
 from powerprior.fitting.borrowing import MOMENTS, VARIANCE_RATIO, Precision
 from powerprior.fitting.inputs import read_studies
 from powerprior.fitting.power_prior import Fit, PowerPrior
-from powerprior.interfaces import hyper as hypers
-from powerprior.interfaces.likelihood import Model, Study, study_names
+from powerprior.interfaces.bound import Posteriors
+from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.prediction import drawn_simplex, predictives
+from powerprior.interfaces.study import Study, study_names
 from powerprior.numerics.mesh import Axis
 
 #: The error that a quick fit may have.
@@ -88,17 +91,22 @@ class Arm:
         return model.supports("sampling") and len(model.parameters) == 1
 
     def support(self, parameter: str) -> tuple[float, float]:
-        """The values that a parameter can take."""
+        """The values that a parameter can take, whatever the data."""
+        low, high = self._ranges(parameter).T.tolist()
+        # An end that moves with the data, as a uniform's does with its largest value, is no bound.
+        lowest = low[0] if min(low) == max(low) else 0.0 if min(low) >= 0 else -np.inf
+        return lowest, high[0] if min(high) == max(high) else np.inf
+
+    def _ranges(self, parameter: str) -> Array:
         with np.errstate(all="ignore"):
-            return self.model.marginal(self._some_posterior, parameter).support()
+            return np.array([each.marginal(parameter).support() for each in self._some_posteriors])
 
     def size_method(self, parameter: str | None) -> str:
         """How the fits of this arm measure what they borrowed."""
-        name, studies = self.model.parameter(parameter), (*self.prior.historical, *self.seen)
+        name, some = self.model.parameter(parameter), self._some_posteriors[0]
         with np.errstate(all="ignore"):
-            theta = self.model.marginal(hypers.take(self._some_posterior, 0), name)
-        whole = Problem(self.model, (), (*studies, *filter(None, [self.planned])))
-        size = Precision.of(self.model, name, theta, lambda: whole.at([])).size
+            predict = functools.partial(predictives, self.model, some)
+            size = Precision.of(self.model, name, some[0].marginal(name), predict).size
         return VARIANCE_RATIO if size is None else MOMENTS
 
     @functools.cached_property
@@ -107,17 +115,23 @@ class Arm:
         if self.model.simplex is not None:
             return self.model.simplex
         with np.errstate(all="ignore"):
-            return hypers.drawn_simplex(self.model, hypers.take(self._some_posterior, 0))
+            return drawn_simplex(self.model, self._some_posteriors[0])
 
     @functools.cached_property
-    def _some_posterior(self) -> hypers.Hyper:
-        # An improper baseline need not know its own range, so give it data.
-        model, studies = self.model, (*self.prior.historical, *self.seen)
-        if self.planned and self.is_exact:
-            studies += self._studies(getattr(self.planned, model.outcome_fields[0]) or 1)
-        elif self.planned:
-            studies += (self.planned,)
-        return hypers.batched(model, hypers.updated(model, model.initial(), studies), 1)
+    def _some_posteriors(self) -> list[Posteriors]:
+        """At a few made-up outcomes, since an improper baseline need not know its own range."""
+        model, planned = self.model, self.planned
+        history = self.prior.problem.bound.at(np.ones((1, len(self.prior.historical))), self.seen)
+        made_up: list[tuple[Study, ...]] = [(planned,) if planned else ()]
+        stand_in = (
+            getattr(planned, model.outcome_fields[0]) if planned and model.outcome_fields else None
+        )
+        if len(model.outcome_fields) == 1 and isinstance(stand_in, int | float):
+            for outcome in -1e9, 1e9, stand_in or 1:
+                with contextlib.suppress(InputError):
+                    made_up.insert(0, self._studies(outcome))
+            del made_up[max(len(made_up) - 1, 1) :]
+        return [history.given(studies) for studies in made_up]
 
     @functools.cached_property
     def axis(self) -> Axis:

@@ -15,7 +15,6 @@ from powerprior.design.design import Design
 from powerprior.design.scenarios import moved
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, UndefinedError
-from powerprior.fitting.borrowing import at_one_discount
 
 Truth = dict[str, Array]
 #: Each arm's true values, as the keywords of a design's methods.
@@ -129,7 +128,7 @@ class DefaultScenarios:
     def history(self, discount: float, name: str) -> Distribution:
         """A parameter of the first arm, if all its studies had this discount."""
         prior = self.arm.prior
-        found = at_one_discount(prior.problem, discount, name) if prior.historical else None
+        found = prior.problem.marginal_at(discount, name) if prior.historical else None
         if found is None:
             raise InputError(
                 f"the {self.arm.name} arm has no history that says which values of {name} are "

@@ -15,13 +15,13 @@ from scipy import special
 
 from powerprior.basics import fields
 from powerprior.basics.result_table import ResultTable
+from powerprior.basics.text import describe
 from powerprior.design.evaluation import probabilities
 from powerprior.design.exact.outcomes import TooManyOutcomesError
 from powerprior.design.results import Probability, SampleSize
 from powerprior.design.running import progress
 from powerprior.design.scenarios import KnownValues
 from powerprior.design.setup import Setup
-from powerprior.discounts.problem import describe
 from powerprior.errors import ImproperError, InputError, PowerPriorError, UndefinedError
 
 _GROWTH = 1.6

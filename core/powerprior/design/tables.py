@@ -21,7 +21,7 @@ from powerprior.design.scenarios import KnownValues, at_margin, columns_of
 from powerprior.design.setup import Setup
 from powerprior.design.simulation import share
 from powerprior.errors import ImproperError, UnsupportedError
-from powerprior.interfaces.likelihood import study_names
+from powerprior.interfaces.study import study_names
 
 Columns = dict[str, Array]
 _COMPARED = {"none": 0.0, "full": 1.0}

@@ -58,6 +58,7 @@ class EmpiricalBayes(DiscountRule):
             for name in problem.model.parameters:
                 first, second = result.marginal(name).figures, other.marginal(name).figures
                 error = max(error, first.distance(second) / first.spread)
+        error += result.error
         problem.settings.require(error, "the search for the maximum of a flat evidence")
         return attrs.evolve(result, error=float(error))
 
@@ -78,7 +79,7 @@ def _groups(problem: Problem, sums: Sums | None) -> Array:
         return np.unique(sums.places.round(13), return_inverse=True)[1]
     model = problem.model
     keys = [
-        repr([np.asarray(field).tolist() for field in model.update(model.initial(), study, 1.0)])
+        f"{model.bind([study]).condense(np.ones((1, 1)), ()).tolist()}{model.data(study)}"
         if model.size(study) != 0
         else ""
         for study in problem.historical

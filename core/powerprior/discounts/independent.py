@@ -16,7 +16,7 @@ from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.wrappers import is_continuous
 from powerprior.errors import InputError
-from powerprior.interfaces.likelihood import study_index
+from powerprior.interfaces.study import study_index
 from powerprior.quadrature.interface import Integral
 from powerprior.quadrature.marginal import prior_distribution
 from powerprior.quadrature.prior import DiscountPrior, beta_prior

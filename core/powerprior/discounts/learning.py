@@ -10,11 +10,12 @@ import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array
-from powerprior.discounts.problem import Limits, Problem, Weighted
+from powerprior.discounts.problem import Problem, Weighted
 from powerprior.discounts.sums import Sums
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
-from powerprior.interfaces import hyper as hypers
+from powerprior.distributions.mixture import Limits
+from powerprior.interfaces.bound import Posteriors
 from powerprior.quadrature.choice import default_rules
 from powerprior.quadrature.interface import Integral, Integrand, figure_gaps
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
@@ -103,7 +104,7 @@ class Learning:
             return
         if not self.normalized:
             problem.require_proper_baseline("the unnormalized prior")
-        if not np.all(problem.model.can_learn(problem.prior_at(self.discounts(self._ends)))):
+        if not np.all(problem.bound.at(self.discounts(self._ends)).can_learn):
             raise problem.improper(
                 "a learned discount needs a power prior that is proper at every discount above 0. "
                 "Give a proper baseline or fix the discount; this history leaves it improper"
@@ -112,6 +113,7 @@ class Learning:
     def solve(self) -> Weighted:
         """Integrate, and refuse a result outside the tolerance."""
         problem, model = self.problem, self.problem.model
+        bound, current = problem.bound, problem.current
         self.check()
         limits, lost = self._limits()
         problem.settings.require(lost, "a moment that is close to diverging")
@@ -122,9 +124,9 @@ class Learning:
             key = id(integral.weights)
             if key not in seen:
                 nodes = integral.nodes
-                hyper = hypers.unpacked(model, nodes) if integral.condensed else self._hyper(nodes)
+                found = bound.expand(nodes, current) if integral.condensed else self._at(nodes)
                 draw = functools.partial(self._draw, integral.marginals)
-                weighted = Weighted(model, hyper, integral.weights, (), draw, None, limits=limits)
+                weighted = Weighted(problem, found, integral.weights, (), draw, None, limits=limits)
                 seen[key] = integral.weights, weighted
             seen[key] = seen.pop(key)
             if len(seen) > 3:
@@ -140,16 +142,19 @@ class Learning:
             self.integrand,
             further_gaps=gaps,
             influence=self._influence,
-            condense=lambda nodes: hypers.packed(self._hyper(nodes)),
+            condense=lambda nodes: bound.condense(self._floored(nodes), current),
         )
         name, integral = self.integrate(integrand)
         highest = self.discounts(self._ends[:1])
-        proper = problem.baseline_is_proper or np.all(model.is_proper(problem.prior_at(highest)))
+        proper = problem.baseline_is_proper or np.all(bound.at(highest).is_proper)
+        result = weigh(integral)
+        error = max(integral.error, lost) + result.posteriors.error
+        problem.settings.require(error, "the model and the quadrature together")
         return attrs.evolve(
-            weigh(integral),
+            result,
             discounts=self.marginals(integral),
             log_evidence=integral.log_value if proper else None,
-            error=max(integral.error, lost),
+            error=error,
             quadrature=name,
             dimension=len(self.priors),
             decay=self.decay,
@@ -186,17 +191,21 @@ class Learning:
         above, below = self.log_value(probes, 1 - probes)
         return float(shapes[~free].sum() + (above - below) / _LOG_STEP)
 
-    def _hyper(self, variables: Array) -> hypers.Hyper:
-        floored = np.maximum(variables, self._least) if self._least else variables
-        hyper = self.problem.posterior_at(self.discounts(floored))
-        return hypers.batched(self.problem.model, hyper, len(variables))
+    def _floored(self, variables: Array) -> Array:
+        return self.discounts(np.maximum(variables, self._least) if self._least else variables)
+
+    def _at(self, variables: Array) -> Posteriors:
+        return self.problem.posteriors(self._floored(variables))
+
+    def _marginals_at(self, variables: Array) -> list[Distribution]:
+        """Each parameter's posteriors at rows of variables, with no floor."""
+        found = self.problem.proper_posteriors(self.discounts(variables))
+        return [found.marginal(name) for name in self.problem.model.parameters]
 
     def _influence(self, variables: Array, weights: Array) -> Array:
         """How much each node adds to the parameters' variances. A rare node can hold most."""
-        model, squares = self.problem.model, np.ones(len(weights))
-        hyper = self._hyper(variables)
-        for name in model.parameters:
-            parts = model.marginal(hyper, name)
+        squares = np.ones(len(weights))
+        for parts in map(self._at(variables).marginal, self.problem.model.parameters):
             with np.errstate(all="ignore"):
                 spread = parts._var() + (parts._mean() - weights @ parts._mean()) ** 2
                 squares += np.nan_to_num(spread / (weights @ spread), nan=0).clip(0, 1e12) ** 2
@@ -226,20 +235,14 @@ class Learning:
     @functools.cached_property
     def _is_tame(self) -> bool:
         """Whether every moment settles to a finite value as the discounts go to 0."""
-        model = self.problem.model
-        hyper = self.problem.proper_posterior_at(self.discounts(self._ends))
         with np.errstate(all="ignore"):
-            variances = [model.marginal(hyper, name)._var() for name in model.parameters]
+            variances = [parts._var() for parts in self._marginals_at(self._ends)]
         return all(v[2] <= 1.001 * v[1] < math.inf for v in variances)
 
     def _moments_at(self, variables: Array) -> Array:
         """Each parameter's mean and variance at one row of variables."""
-        model, hyper = (
-            self.problem.model,
-            self.problem.proper_posterior_at(self.discounts(variables[None])),
-        )
         with np.errstate(all="ignore"):
-            parts = [model.marginal(hyper, name) for name in model.parameters]
+            parts = self._marginals_at(variables[None])
             return np.array([(part._mean()[0], part._var()[0]) for part in parts])
 
     def _limits(self) -> tuple[dict[str, Limits], float]:
@@ -253,9 +256,8 @@ class Learning:
         near, nearer = self.log_value(probes, 1 - probes)
         shapes = np.array([prior.end_shapes[0] for prior in self.priors])
         decay = shapes[self.sizes > 0].sum() + (near - nearer) / step
-        hyper = self.problem.proper_posterior_at(self.discounts(probes))
         floor = _RESOLVED if self._least else FLOOR
-        found = [divergence(model.marginal(hyper, n), step, decay, floor) for n in model.parameters]
+        found = [divergence(parts, step, decay, floor) for parts in self._marginals_at(probes)]
         limits, lost = zip(*found, strict=True)
         return dict(zip(model.parameters, limits, strict=True)), max(lost)
 

@@ -19,7 +19,7 @@ from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
-from powerprior.interfaces.likelihood import study_index, study_names
+from powerprior.interfaces.study import study_index, study_names
 from powerprior.quadrature.interface import Integral, Integrand
 from powerprior.quadrature.prior import FLOOR, DiscountPrior, beta_prior
 from powerprior.quadrature.product import Product
@@ -127,8 +127,6 @@ class Ordered(DiscountRule):
     def without(self, problem: Problem, index: int) -> Ordered:
         ranks, names = self._ranks(problem), study_names(problem.historical)
         order = tuple(names[place] for place in np.argsort(ranks) if place != index)
-        if not isinstance(self.concentration, tuple):
-            return attrs.evolve(self, order=order)
         # Joining the two steps beside the study leaves the others' joint prior as it was.
         steps = np.add.reduceat(self._steps, np.delete(np.arange(len(names) + 1), ranks[index] + 1))
         return attrs.evolve(self, order=order, concentration=tuple(steps))

@@ -1,4 +1,4 @@
-"""The model and data that a discount rule works on, and the evidence at any discounts."""
+"""What a discount rule is given, and what it returns."""
 
 from __future__ import annotations
 
@@ -10,65 +10,19 @@ import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array, Values, log_sum, read_only
+from powerprior.basics.text import describe
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
+from powerprior.distributions.mixture import Limits
 from powerprior.errors import ImproperError, ToleranceError
-from powerprior.interfaces import hyper as hypers
-from powerprior.interfaces.likelihood import Model, Study
+from powerprior.interfaces.bound import BoundModel, Posteriors
+from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.prediction import predictives
+from powerprior.interfaces.study import Study
 from powerprior.quadrature.interface import Quadrature
 
-Limits = tuple[float | None, float | None]
 #: With no tolerance given, a rule aims at its own, and a result worse than this is refused.
 DEFAULT_TOLERANCE = 1e-3
-
-
-@attrs.frozen(eq=False, slots=False)
-class Weighted:
-    """A prior or posterior as weighted hyperparameters. Later layers use nothing else."""
-
-    model: Model
-    #: The plugin's hyperparameters, with one entry for each node, and the nodes' weights.
-    hyper: hypers.Hyper
-    weights: Array = attrs.field(converter=read_only)
-    #: Each historical study's discount.
-    discounts: tuple[Distribution, ...]
-    #: Takes a size and a generator, and gives joint draws with shape (size, studies).
-    draw_discounts: Callable[[int, np.random.Generator], Array]
-    #: None where it needs a proper baseline.
-    log_evidence: float | None
-    error: float = 0.0
-    #: The quadrature rule's name, if one ran, and the number of discounts that it integrated.
-    quadrature: str | None = None
-    dimension: int = 0
-    #: For each parameter, a mean or variance that diverges although the finite sum does not.
-    limits: dict[str, Limits] = attrs.Factory(dict)
-    #: `Learning.decay`, where discounts are continuous.
-    decay: Callable[[Array], float] | None = None
-    #: Distributions already built from these nodes.
-    known: dict[str, Distribution] = attrs.field(factory=dict, repr=False)
-
-    def marginal(self, parameter: str) -> Distribution:
-        """One parameter's distribution."""
-        if parameter not in self.known:
-            limits = self.limits.get(parameter, (None, None))
-            self.known[parameter] = hypers.marginal(
-                self.model, self.hyper, self.weights, parameter, limits
-            )
-        return self.known[parameter]
-
-    def predictives(self, planned: Study) -> dict[str, Distribution]:
-        """The distribution of each outcome of a new study."""
-        limits = self.limits.get(self.model.parameters[0], (None, None))
-        return hypers.predictives(self.model, self.hyper, self.weights, planned, limits)
-
-
-def draw_rows(rows: Array, weights: Array) -> Callable[[int, np.random.Generator], Array]:
-    """Draws from a finite set of discounts."""
-    return functools.partial(_draw_rows, rows, weights)
-
-
-def _draw_rows(rows: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:
-    return np.asarray(rows[rng.choice(len(rows), size, p=weights)])
 
 
 @attrs.frozen
@@ -110,7 +64,14 @@ class Problem:
     settings: Settings = Settings()
     #: The log of a function of the posterior at given discounts. It multiplies the evidence there,
     #: so that a rule's own integration averages it over the discounts.
-    log_factor: Callable[[hypers.Hyper], Values] | None = None
+    log_factor: Callable[[Posteriors], Values] | None = None
+    #: A copy with other current data keeps it, so that the history is bound once.
+    bound: BoundModel = attrs.field(default=None, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        bound = self.bound
+        if not (bound and bound.model is self.model and bound.historical is self.historical):
+            object.__setattr__(self, "bound", self.model.bind(self.historical))
 
     @functools.cached_property
     def has_current(self) -> bool:
@@ -118,32 +79,28 @@ class Problem:
 
     @functools.cached_property
     def baseline_is_proper(self) -> bool:
-        return bool(self.model.is_proper(self.model.initial()))
+        return bool(self.model.bind(()).at(np.zeros(0)).is_proper)
 
-    def prior_at(self, discounts: Array) -> hypers.Hyper:
-        """The power prior's hyperparameters."""
-        return hypers.updated(self.model, self.model.initial(), self.historical, discounts)
+    def posteriors(self, discounts: Array) -> Posteriors:
+        """The posterior at these discounts, or at each row of them."""
+        return self.bound.at(discounts, self.current)
 
-    def posterior_at(self, discounts: Array) -> hypers.Hyper:
-        return hypers.updated(self.model, self.prior_at(discounts), self.current)
+    def marginal_at(self, discount: float, parameter: str) -> Distribution | None:
+        """A parameter's posterior when every study has this discount. None if it is improper."""
+        posterior = self.posteriors(np.full(len(self.historical), discount))
+        return posterior.marginal(parameter) if posterior.is_proper else None
 
     def log_marginal(self, discounts: Array) -> Array:
         """log m(D | a). The caller has made sure that the power prior is proper there."""
-        logs = self.log_evidence_under(self.prior_at(discounts))
+        logs = self.bound.log_evidence(discounts, self.current)
+        if self.log_factor:
+            logs = logs + self.log_factor(self.posteriors(discounts))
         return np.asarray(logs + np.zeros(discounts.shape[:-1]))
-
-    def log_evidence_under(self, prior: hypers.Hyper) -> Values:
-        """As `log_marginal`, from the power prior's hyperparameters."""
-        logs = hypers.log_evidence(self.model, prior, self.current)
-        if self.log_factor is None:
-            return logs
-        return logs + self.log_factor(hypers.updated(self.model, prior, self.current))
 
     def log_normalizer(self, discounts: Array) -> Array:
         """log C(a)."""
         self.require_proper_baseline("the normalizing constant C(a)")
-        logs = hypers.log_evidence(self.model, self.model.initial(), self.historical, discounts)
-        return np.asarray(logs + np.zeros(discounts.shape[:-1]))
+        return np.asarray(self.bound.log_normalizer(discounts) + np.zeros(discounts.shape[:-1]))
 
     def require_proper_baseline(self, quantity: str) -> None:
         if not self.baseline_is_proper:
@@ -152,51 +109,96 @@ class Problem:
     def improper(self, cause: str) -> ImproperError:
         return ImproperError(f"{cause}: {self.model.name!r} with {describe(self.model.baseline)}")
 
-    def proper_posterior_at(self, discounts: Array) -> hypers.Hyper:
-        """As `posterior_at`, for rows of discounts. An improper one is refused."""
-        hyper = hypers.batched(self.model, self.posterior_at(discounts), len(discounts))
-        if not np.asarray(self.model.is_proper(hyper)).all():
+    def proper_posteriors(self, discounts: Array) -> Posteriors:
+        """As `posteriors`, but an improper one is refused."""
+        found = self.posteriors(discounts)
+        if not np.asarray(found.is_proper).all():
             which = "posterior" if self.current else "prior"
             raise self.improper(
                 f"the {which} is improper: it needs a proper baseline, or more data than these"
             )
-        return hyper
+        return found
 
     def at(self, discounts: Values) -> Weighted:
         """The result at one fixed discount for each study."""
         row = np.full(len(self.historical), discounts, dtype=float)
-        hyper = self.proper_posterior_at(row[None])
-        log_evidence = None
-        if self.model.is_proper(self.prior_at(row)):
-            log_evidence = float(self.log_marginal(row))
-        points, certain = tuple(map(Atoms.at, row)), np.ones(1)
-        return Weighted(
-            self.model, hyper, certain, points, draw_rows(row[None], certain), log_evidence
-        )
+        found = self.proper_posteriors(row[None])
+        log_evidence = float(self.log_marginal(row)) if self.bound.at(row).is_proper else None
+        return self._among(found, row[None], np.ones(1), tuple(map(Atoms.at, row)), log_evidence)
 
     def among(self, rows: Array, probabilities: Array) -> Weighted:
         """The result when the discounts are one of `rows`, with these prior probabilities."""
         rows, probabilities = rows[probabilities > 0], probabilities[probabilities > 0]
         if len(rows) == 1:
             return self.at(rows[0])
-        if not np.all(self.model.is_proper(self.prior_at(rows))):
+        if not np.all(self.bound.at(rows).is_proper):
             raise self.improper("a mixture that includes no borrowing needs a proper baseline")
         logs = np.log(probabilities) + self.log_marginal(rows)
         weights = np.exp(logs - logs.max())
         weights /= weights.sum()
-        discounts = tuple(Atoms.of(column, weights) for column in rows.T)
-        hyper, kept = self.proper_posterior_at(rows), weights > 0
-        return Weighted(
-            self.model,
-            hypers.take(hyper, kept),
-            weights[kept],
-            discounts,
-            draw_rows(rows, weights),
-            float(log_sum(logs)),
-        )
+        discounts, kept = tuple(Atoms.of(column, weights) for column in rows.T), weights > 0
+        found = self.proper_posteriors(rows)[kept]
+        return self._among(found, rows[kept], weights[kept], discounts, float(log_sum(logs)))
+
+    def _among(
+        self,
+        found: Posteriors,
+        rows: Array,
+        weights: Array,
+        discounts: tuple[Distribution, ...],
+        log_evidence: float | None,
+    ) -> Weighted:
+        self.settings.require(found.error, "the model")
+        draw = functools.partial(_draw_rows, rows, weights)
+        return Weighted(self, found, weights, discounts, draw, log_evidence, found.error)
 
 
-def describe(values: Any) -> str:
-    """A mapping or an attrs instance, as "name=value, ..."."""
-    pairs = (values if isinstance(values, dict) else attrs.asdict(values, recurse=False)).items()
-    return ", ".join(f"{k}={v:.10g}" if isinstance(v, float) else f"{k}={v}" for k, v in pairs)
+def _draw_rows(rows: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:
+    return np.asarray(rows[rng.choice(len(rows), size, p=weights)])
+
+
+@attrs.frozen(eq=False, slots=False)
+class Weighted:
+    """A prior or posterior, as the weighted posteriors at some discounts: a rule's answer."""
+
+    problem: Problem
+    posteriors: Posteriors
+    weights: Array = attrs.field(converter=read_only)
+    #: Each historical study's discount.
+    discounts: tuple[Distribution, ...]
+    #: Takes a size and a generator, and gives joint draws with shape (size, studies).
+    draw_discounts: Callable[[int, np.random.Generator], Array]
+    #: None where it needs a proper baseline.
+    log_evidence: float | None
+    #: The rule's error and the model's together.
+    error: float = 0.0
+    #: The quadrature rule's name, if one ran, and the number of discounts that it integrated.
+    quadrature: str | None = None
+    dimension: int = 0
+    #: For each parameter, a mean or variance that diverges although the finite sum does not.
+    limits: dict[str, Limits] = attrs.Factory(dict)
+    #: `Learning.decay`, where discounts are continuous.
+    decay: Callable[[Array], float] | None = None
+    #: Distributions already built, each with the posteriors and weights that it is of.
+    _known: dict[str, tuple[Posteriors, Array, Distribution]] = attrs.field(factory=dict)
+
+    def marginal(self, parameter: str) -> Distribution:
+        """One parameter's distribution."""
+        known = self._known.get(parameter)
+        if not (known and known[0] is self.posteriors and known[1] is self.weights):
+            limits = self.limits.get(parameter, (None, None))
+            mixed = self.posteriors.mixed(self.weights, parameter, limits)
+            known = self._known[parameter] = self.posteriors, self.weights, mixed
+        return known[2]
+
+    def draw(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Joint draws of the parameters and, under the name "discount", of any discounts."""
+        discounts = self.draw_discounts(size, rng)
+        drawn = self.problem.posteriors(discounts).draw(rng)
+        return drawn | ({"discount": discounts} if self.discounts else {})
+
+    def predictives(self, planned: Study) -> dict[str, Distribution]:
+        """The distribution of each outcome of a new study."""
+        model = self.problem.model
+        limits = self.limits.get(model.parameters[0], (None, None))
+        return predictives(model, self.posteriors, planned, self.weights, limits, self.draw)

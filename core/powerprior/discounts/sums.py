@@ -7,8 +7,6 @@ import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.discounts.problem import Problem
-from powerprior.interfaces import hyper as hypers
-from powerprior.interfaces.likelihood import Study
 from powerprior.quadrature.interface import Plane
 
 
@@ -16,33 +14,38 @@ from powerprior.quadrature.interface import Plane
 class Sums:
     """Any weighted sum of the studies equals a weighted sum of the two with the extreme means.
 
-    So the model's own `update` maps sums to hyperparameters, and no sum can leave its range.
+    So the model's own posteriors serve any sums, and no sum can leave its range.
     """
 
     problem: Problem
-    #: The hyperparameters after the studies whose discounts are fixed.
-    start: hypers.Hyper
+    #: The problem whose history is those two, on top of the studies whose discounts are fixed.
+    pair: Problem
     #: The free studies' indices, their weights, and their means scaled to [0, 1].
     free: Array
     weights: Array
     places: Array
+    #: The places of the two among the free studies.
+    ends: Array
 
     @classmethod
     def of(cls, problem: Problem, free: Array, fixed: Array) -> Sums | None:
         """`fixed` is 0 at the `free` studies. None if the model has no additive statistic."""
-        model, studies = problem.model, [problem.historical[index] for index in free]
-        used = np.array([model.size(study) != 0 for study in studies])
-        if not (model.supports("additive_statistic") and used.any()):
+        studies = [problem.historical[index] for index in free]
+        used = np.array([problem.model.size(study) != 0 for study in studies])
+        first = problem.bound.statistic(studies[used.argmax()]) if used.any() else None
+        if first is None:
             return None
-        first = studies[used.argmax()]
-        statistics = [
-            model.additive_statistic(s if u else first) for s, u in zip(studies, used, strict=True)
-        ]
+        pairs = zip(studies, used, strict=True)
+        statistics = [problem.bound.statistic(study) if use else first for study, use in pairs]
         weights, means = np.array(statistics, float).T
         places = (means - means.min()) / (np.ptp(means) or 1)
         # An empty study gets a weight too small to count, which spares the rules a special case.
         weights = np.where(used, weights, weights.min() * 1e-30)
-        return cls(problem, problem.prior_at(fixed), free, weights, places)
+        real = np.flatnonzero(weights > weights.max() * 1e-29)
+        ends = real[[places[real].argmin(), places[real].argmax()]]
+        bound = problem.bound.only(free[ends].tolist(), fixed)
+        pair = attrs.evolve(problem, historical=bound.historical, bound=bound)
+        return cls(problem, pair, free, weights, places, ends)
 
     @property
     def plane(self) -> Plane:
@@ -59,25 +62,17 @@ class Sums:
         return np.asarray(self.log_marginal(totals, places) + self._log_normalizer(totals, places))
 
     def _log_normalizer(self, totals: Array, places: Array) -> Array:
-        studies, discounts = self._stand_ins(totals, places)
-        return np.asarray(hypers.log_evidence(self.problem.model, self.start, studies, discounts)).T
+        return self.pair.log_normalizer(self._of_pair(totals, places)).T
 
-    def _stand_ins(self, totals: Array, places: Array) -> tuple[list[Study], Array]:
-        ends, discounts = self._extremes(totals, places)
-        return [self.problem.historical[index] for index in self.free[ends]], discounts
-
-    def _extremes(self, totals: Array, places: Array) -> tuple[Array, Array]:
-        """The two extreme studies, and the discounts for them that give these sums."""
-        real = np.flatnonzero(self.weights > self.weights.max() * 1e-29)
-        ends = real[[self.places[real].argmin(), self.places[real].argmax()]]
+    def _of_pair(self, totals: Array, places: Array) -> Array:
+        """The discounts for the two extreme studies that give these sums."""
         places = np.minimum(np.maximum(places, 0), 1)
-        return ends, np.array([totals * (1 - places), totals * places]).T / self.weights[ends]
+        return np.asarray(
+            np.array([totals * (1 - places), totals * places]).T / self.weights[self.ends]
+        )
 
     def log_marginal(self, totals: Array, places: Array) -> Array:
-        problem, (studies, discounts) = self.problem, self._stand_ins(totals, places)
-        hyper = hypers.updated(problem.model, self.start, studies, discounts)
-        logs = problem.log_evidence_under(hyper)
-        return np.asarray(logs + np.zeros(discounts.shape[:-1])).T
+        return self.pair.log_marginal(self._of_pair(totals, places)).T
 
     def log_marginal_at(self, discounts: Array) -> Array:
         """At rows of discounts for the free studies."""
@@ -85,7 +80,7 @@ class Sums:
         return self.log_marginal(totals, discounts @ (self.weights * self.places) / totals)
 
     def nodes(self, totals: Array, places: Array) -> Array:
-        ends, discounts = self._extremes(totals, places)
+        ends, discounts = self.ends, self._of_pair(totals, places)
         nodes = np.zeros((len(totals), len(self.free)), order="F")
         nodes[:, ends[0]] += discounts[:, 0]
         nodes[:, ends[1]] += discounts[:, 1]

@@ -62,3 +62,26 @@ class Atoms(Distribution):
         widths = np.where((held >= level - 1e-15) & (widths >= 0), widths, np.inf)
         first, last = np.unravel_index(widths.argmin(), widths.shape)
         return float(self.values[first]), float(self.values[last])
+
+
+@attrs.frozen(eq=False, repr=False)
+class Simulated(Atoms):
+    """The distribution of `size` simulated values."""
+
+    size: int = 1
+
+    @classmethod
+    def among(cls, values: Values) -> Simulated:
+        distinct, counts = np.unique(np.asarray(values, float), return_counts=True)
+        return cls(distinct, counts / counts.sum(), int(counts.sum()))
+
+    @property
+    def standard_error(self) -> float:
+        """The largest standard error of any of its probabilities."""
+        return float(0.5 / np.sqrt(self.size))
+
+    def _shortest(self, level: float) -> tuple[float, float]:
+        return Distribution._shortest(self, level)  # the search over all pairs would be too long
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, from {self.size:,} simulations>"

@@ -281,7 +281,10 @@ def _moment(name: str, method: Callable[[], Values]) -> Values:
     with np.errstate(all="ignore"):
         value = _plain(method())
     if math.isnan(value) if isinstance(value, float) else np.isnan(value).any():
-        raise UndefinedError(f"the tails of this distribution are too heavy to give a {name}")
+        raise UndefinedError(
+            f"the tails of this distribution are too heavy to give a {name}: it is undefined, or "
+            "too close to diverging to compute"
+        )
     return value
 
 

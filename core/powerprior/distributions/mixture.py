@@ -14,6 +14,9 @@ from scipy import special
 from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 
+#: A mean and a variance to report in place of a finite sum's, where they diverge.
+Limits = tuple[float | None, float | None]
+
 _BLOCK = 500_000  # points times components evaluated at once
 _SKETCH = 400  # components that give a large mixture's quantiles their start
 _NEGLIGIBLE = 1e-12  # the total weight that a central quantile may ignore
@@ -31,7 +34,7 @@ class Mixture(Distribution):
 
     select: Callable[[Array | slice], Distribution]
     weights: Array
-    limits: tuple[float | None, float | None] = (None, None)
+    limits: Limits = (None, None)
 
     @functools.cached_property
     def components(self) -> Distribution:

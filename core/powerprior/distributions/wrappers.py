@@ -1,6 +1,7 @@
 """Distributions made from others: a SciPy family, or a monotone transform."""
 
 from __future__ import annotations
+import warnings
 
 import functools
 from collections.abc import Callable, Mapping
@@ -62,10 +63,16 @@ class ScipyDistribution(Distribution):
         return self._call("sf", x)
 
     def _ppf(self, q: Values) -> Values:
-        return self._call("ppf", q)
+        return self._inverse("ppf", q)
 
     def _isf(self, q: Values) -> Values:
-        return self._call("isf", q)
+        return self._inverse("isf", q)
+
+    def _inverse(self, method: str, q: Values) -> Values:
+        with warnings.catch_warnings():
+            if np.min(q, initial=1) < 1e-30:  # SciPy's search gives up there, where no mass is
+                warnings.simplefilter("ignore", RuntimeWarning)
+            return self._call(method, q)
 
     def _mean(self) -> Values:
         return self._call("mean")

@@ -21,7 +21,7 @@ from powerprior.effects.convolution.unbounded import Unbounded
 from powerprior.errors import InputError
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.summary import HEADINGS, figure_row
-from powerprior.interfaces.likelihood import ConjugateLikelihood
+from powerprior.interfaces.likelihood import Likelihood
 
 #: A fit, a power prior, or a parameter's distribution.
 ArmLike: TypeAlias = JointDistribution | Distribution
@@ -183,7 +183,7 @@ def require_one_quantity(
     if first.name == second.name:
         same = names[0] == names[1]
     else:
-        same = first.meaning == second.meaning != ConjugateLikelihood.meaning
+        same = first.meaning == second.meaning != Likelihood.meaning
         same &= names == (first.parameters[0], second.parameters[0])
     if not same:
         one, other = (

@@ -16,7 +16,6 @@ from powerprior.distributions.base import Distribution
 from powerprior.effects.contrasts import ArmLike, marginal_of
 from powerprior.effects.success import Criterion, Success
 from powerprior.errors import InputError, unknown
-from powerprior.fitting.borrowing import at_one_discount
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.power_prior import Fit, PowerPrior
 
@@ -157,7 +156,7 @@ def _prior(arm: Fit | PowerPrior) -> PowerPrior:
 def _posterior(varied: str, parameter: str | None, arm: ArmLike, value: float) -> Distribution:
     if varied == "weight" or not varies(arm, varied):
         return marginal_of(at_value(arm, varied, value), parameter)
-    posterior = at_one_discount(arm.problem, value, arm.model.parameter(parameter))
+    posterior = arm.problem.marginal_at(value, arm.model.parameter(parameter))
     if posterior is None:
         raise arm.problem.improper(f"the fit at the discount {value:g} needs a proper baseline")
     return posterior
@@ -191,9 +190,7 @@ class _Range(NamedTuple):
 
 
 def _range(arm: JointDistribution, parameter: str | None) -> _Range:
-    posterior = functools.partial(
-        at_one_discount, arm.problem, parameter=arm.model.parameter(parameter)
-    )
+    posterior = functools.partial(arm.problem.marginal_at, parameter=arm.model.parameter(parameter))
     alone, floor = posterior(0.0), 1.0
     full = last = _posterior("discount", parameter, arm, floor)
     while floor > 1e-290 and (lower := posterior(floor / 10)) is not None:

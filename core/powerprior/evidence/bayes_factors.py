@@ -12,12 +12,10 @@ import numpy as np
 
 from powerprior.basics import fields
 from powerprior.basics.arrays import Values
-from powerprior.basics.text import Printable, number
-from powerprior.discounts.problem import describe
+from powerprior.basics.text import Printable, describe, number
 from powerprior.errors import InputError, UndefinedError
 from powerprior.fitting.power_prior import Fit
-from powerprior.interfaces.hyper import Hyper
-from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.bound import Posteriors
 
 
 @attrs.frozen(repr=False)
@@ -135,13 +133,13 @@ def _log_null_evidence(fit: Fit, values: dict[str, float]) -> tuple[float, float
         raise InputError(f"a null on {name} alone must lie inside its range, got {value:g}")
     # p(D | null) = p(D) p(null | D) / p(null). Each density is integrated over the discounts for
     # itself, because far in a tail the discounts that matter are not those that carry the fit.
-    density = functools.partial(_log_density, model, name, value)
+    density = functools.partial(_log_density, name, value)
     joint, prior = (each.log_average(density) for each in (fit, fit.prior))
     return fit.log_evidence + joint[0] - prior[0], joint[1] + prior[1]
 
 
-def _log_density(model: Model, name: str, value: float, hyper: Hyper) -> Values:
-    return model.marginal(hyper, name).logpdf(value)
+def _log_density(name: str, value: float, posteriors: Posteriors) -> Values:
+    return posteriors.marginal(name).logpdf(value)
 
 
 def _size(log: float) -> str:

@@ -16,7 +16,7 @@ from powerprior.errors import InputError, PowerPriorError, ToleranceError, Undef
 from powerprior.evidence.elir import Elir
 from powerprior.fitting.borrowing import VARIANCE_RATIO, Borrowing, borrowing, moment_size
 from powerprior.fitting.power_prior import Fit, PowerPrior
-from powerprior.interfaces import hyper as hypers
+from powerprior.interfaces.bound import Posteriors
 from powerprior.quadrature.prior import FLOOR
 
 #: An ELIR is refused if its error may pass this share of it, or of one unit.
@@ -80,13 +80,13 @@ class EffectiveSampleSize(Printable):
     def _elir(self) -> tuple[float, float]:
         prior = self.prior
         if not prior.model.supports("fisher_information"):
-            raise prior.model._lacks("fisher_information")
+            raise prior.model.lacks("fisher_information")
         weighted = prior.weighted
         lowest = np.array([[max(each.support()[0], FLOOR) for each in prior.discounts]])
         is_learned = weighted.quadrature is not None
-        weakest = prior.problem.proper_posterior_at(lowest) if is_learned else weighted.hyper
+        weakest = prior.problem.proper_posteriors(lowest) if is_learned else weighted.posteriors
         value, error = Elir(
-            self._mixture(weighted.hyper, weighted.weights),
+            self._mixture(weighted.posteriors, weighted.weights),
             prior.model.fisher_information,
             self._mixture(weakest, np.ones(1) if is_learned else weighted.weights),
             self._rounded,
@@ -102,14 +102,11 @@ class EffectiveSampleSize(Printable):
         if not math.isfinite(prior.theta.figures.sd):
             raise UndefinedError("the prior has no finite variance")
         return moment_size(
-            prior.model, prior.model.parameters[0], prior.theta, lambda: prior.weighted
+            prior.model, prior.model.parameters[0], prior.theta, prior.weighted.predictives
         )
 
-    def _mixture(self, hyper: hypers.Hyper, weights: Array) -> Mixture:
-        model = self.prior.model
-        return Mixture(
-            lambda i: model.marginal(hypers.take(hyper, i), model.parameters[0]), weights
-        )
+    def _mixture(self, posteriors: Posteriors, weights: Array) -> Mixture:
+        return Mixture(lambda i: posteriors[i].marginal(self.prior.model.parameters[0]), weights)
 
     def _rounded(self, flat: float) -> float:
         if self.prior.weighted.quadrature is None:

@@ -9,23 +9,22 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from powerprior.basics.text import Printable, number
-from powerprior.discounts.problem import Problem, Weighted
+from powerprior.discounts.problem import Problem
+from powerprior.distributions.atoms import Simulated
 from powerprior.distributions.base import Distribution
 from powerprior.errors import UnsupportedError
+from powerprior.fitting.joint import JointDistribution
 from powerprior.interfaces.likelihood import Model
-
-if TYPE_CHECKING:
-    from powerprior.fitting.power_prior import Fit
+from powerprior.interfaces.study import Study
 
 MOMENTS, VARIANCE_RATIO = "moments", "variance ratio"
-#: What the rounding of a mean and a variance can leave in a size, as a share of it.
-_ROUNDING = 1e-6
+Predict = Callable[[Study], dict[str, Distribution]]
 
 
 class Precision(NamedTuple):
@@ -40,18 +39,18 @@ class Precision(NamedTuple):
         model: Model,
         parameter: str,
         theta: Distribution,
-        whole: Callable[[], Weighted] | None = None,
+        predict: Predict | None = None,
     ) -> Precision:
-        """`theta` is the parameter's distribution, and `whole` gives that of all the parameters."""
+        """`theta` is the parameter's distribution, and `predict` gives a new study's."""
         size = None
         with np.errstate(all="ignore"), contextlib.suppress(UnsupportedError):
             variance = float(theta._var())
-            size = moment_size(model, parameter, theta, whole)
+            size = moment_size(model, parameter, theta, predict)
         return cls(variance, size)
 
 
 def moment_size(
-    model: Model, parameter: str, theta: Distribution, whole: Callable[[], Weighted] | None
+    model: Model, parameter: str, theta: Distribution, predict: Predict | None
 ) -> float:
     """The size of the conjugate prior with the moments of `theta`. NaN if those are not finite."""
     first = model.parameters[0]
@@ -61,9 +60,11 @@ def moment_size(
     is_known = 0 < variance < math.inf
     if model.supports("moment_size"):
         return float(model.moment_size(mean, variance)) if is_known else math.nan
-    if first in model.outcome_fields and whole is not None:
+    if first in model.outcome_fields and predict is not None:
         # One unit's outcome estimates theta, and varies by its own noise and by the prior.
-        unit = whole().predictives(model.planned(1))[first]
+        unit = predict(model.planned(1))[first]
+        if isinstance(unit, Simulated):
+            raise model.lacks("moment_size")
         return float(unit._var() / variance - 1) if is_known else math.nan
     # The mean of one unit's sampling variance, from those two moments alone.
     low, high = theta.support()
@@ -151,27 +152,28 @@ class Borrowing(Printable):
         return f"{number(self.borrowed)} {self.unit} borrowed{total} (by {self.method})"
 
 
-def borrowing(fit: Fit, parameter: str | None = None) -> Borrowing:
+def borrowing(fit: JointDistribution, parameter: str | None = None) -> Borrowing:
     """The effective sample size that a fit's history added to one parameter."""
     model, problem, name = fit.model, fit.problem, fit.model.parameter(parameter)
-    without = at_one_discount(problem, 0.0, name)
-    alone = None if without is None else Precision.of(model, name, without, lambda: problem.at(0.0))
-    after = Precision.of(model, name, fit.parameters[name], lambda: fit.weighted)
+    without = problem.marginal_at(0.0, name)
+    alone = (
+        None
+        if without is None
+        else Precision.of(model, name, without, lambda study: problem.at(0.0).predictives(study))
+    )
+    after = Precision.of(model, name, fit.parameters[name], fit.weighted.predictives)
     found = Borrowing.between(problem, alone, after)
     if after.size is None or found.borrowed is None:
         return found
-    # A difference of two large sizes loses digits that the weighted size has.
+    sizes: list[Any] = [model.size(study) for study in fit.historical]
+    if model.supports("moment_size"):
+        # Such a size may count a planned study's patients, who are not followed as the history's.
+        full = Precision.of(model, name, problem.marginal_at(1.0, name) or fit.parameters[name])
+        added = (full.size or 0) - after.size + found.borrowed
+        if None not in sizes and added > 0:
+            found = attrs.evolve(found, borrowed=found.borrowed * sum(sizes) / added)
     ranges = [each.support() for each in fit.weighted.discounts]
-    weighted = sum(
-        a * (model.size(s) or 0) for (a, _), s in zip(ranges, fit.historical, strict=True)
-    )
-    is_fixed = all(low == high for low, high in ranges)
-    if is_fixed and abs(found.borrowed - weighted) <= _ROUNDING * abs(after.size):
-        return attrs.evolve(found, borrowed=float(weighted))
+    if None not in sizes and all(low == high for low, high in ranges):
+        # The same number, with the digits that a difference of two large sizes loses.
+        return attrs.evolve(found, borrowed=float(np.dot([low for low, _ in ranges], sizes)))
     return found
-
-
-def at_one_discount(problem: Problem, discount: float, parameter: str) -> Distribution | None:
-    """A parameter's posterior when every study has this discount, or None if it is improper."""
-    hyper = problem.posterior_at(np.full(len(problem.historical), discount))
-    return problem.model.marginal(hyper, parameter) if problem.model.is_proper(hyper) else None

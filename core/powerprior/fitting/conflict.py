@@ -11,14 +11,14 @@ import numpy as np
 
 from powerprior.basics.text import Printable, tail_probability
 from powerprior.discounts.problem import Problem
+from powerprior.distributions.atoms import Simulated
 from powerprior.errors import UndefinedError
-from powerprior.interfaces import hyper as hypers
-from powerprior.interfaces.likelihood import Study, study_names
+from powerprior.interfaces.prediction import predictives
+from powerprior.interfaces.study import Study, checks_of, study_names
 
 #: The chance that data which do come from the pooled prior are said to conflict, at most.
 LEVEL = 0.05
 
-_CERTAIN = np.ones(1)
 #: The chance that any check of an arm fails although the model holds.
 _ALL_CHECKS = 0.05
 
@@ -36,6 +36,8 @@ class Conflict(Printable):
     #: With several studies, the check against each alone, by name. Their thresholds allow for
     #: their number. A study that predicts nothing by itself is left out.
     studies: dict[str, Conflict] = attrs.field(factory=dict, hash=False)
+    #: The number of simulated studies behind the probability, or None if it was integrated.
+    simulations: int | None = None
 
     @property
     def found(self) -> bool:
@@ -53,12 +55,13 @@ class Conflict(Printable):
         return self._plain() | {"studies": studies}
 
     def _plain(self) -> dict[str, Any]:
-        names = "outcome", "side", "probability", "threshold", "found"
+        names = "outcome", "side", "probability", "threshold", "found", "simulations"
         return {name: getattr(self, name) for name in names}
 
     @property
     def _tail(self) -> str:
         size = tail_probability(self.probability)
+        size += f" (by {self.simulations:,} simulations)" if self.simulations else ""
         return f"the {self.side} prior-predictive tail probability of {self.outcome} is {size}"
 
     def __str__(self) -> str:
@@ -98,22 +101,24 @@ def check_conflict(problem: Problem) -> Conflict:
 
 def _check(problem: Problem, historical: Sequence[Study], current: Sequence[Study]) -> Conflict:
     model = problem.model
-    hyper = hypers.updated(model, model.initial(), historical)
-    if not model.can_learn(hyper):
+    prior, tails = model.bind(historical).at(np.ones((1, len(historical)))), []
+    if not np.all(prior.can_learn):
         raise problem.improper("the check needs a proper baseline, or more history")
-    hyper, tails = hypers.batched(model, hyper, 1), []
     for study in current:
         observed = model.outcomes(study)
-        for name, predictive in hypers.predictives(model, hyper, _CERTAIN, study).items():
+        for name, predictive in predictives(model, prior, study).items():
             tail, side = predictive.cdf(observed[name]), "lower"
+            size = predictive.size if isinstance(predictive, Simulated) else None
             if tail > 0.5:
-                upper = predictive.sf(observed[name] - predictive.discrete)
+                before = observed[name] - 1 if predictive.discrete else observed[name]
+                upper = predictive.sf(before) + (predictive.pdf(before) if size else 0)
                 tail, side = min((tail, side), (upper, "upper"))
-            tails.append((tail, side, name))
+            # Counting the study among its simulations keeps the level, and the tail above 0.
+            tails.append(((tail * size + 1) / (size + 1) if size else tail, side, name))
     if not tails:
         raise UndefinedError("the history predicts none of the current outcomes")
     tail, side, name = min(tails)
-    return Conflict(name, side, tail, LEVEL / 2 / len(tails))
+    return Conflict(name, side, tail, LEVEL / 2 / len(tails), simulations=size)
 
 
 @attrs.frozen(repr=False)
@@ -151,5 +156,5 @@ def model_checks(problem: Problem) -> tuple[ModelCheck, ...]:
     current = (study.study or "the current study" for study in problem.current)
     names = [*study_names(problem.historical), *current]
     studies = zip(names, problem.historical + problem.current, strict=True)
-    checks = [(name, *check) for name, study in studies for check in study.assumption_checks]
+    checks = [(name, *check) for name, study in studies for check in checks_of(study)]
     return tuple(ModelCheck(*check, _ALL_CHECKS / len(checks)) for check in checks)

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import itertools
 import math
 import zlib
 from collections.abc import Sequence
@@ -24,14 +25,17 @@ import numpy as np
 from scipy import special
 
 from powerprior.basics.text import Printable, tail_probability
+from powerprior.distributions.atoms import Simulated
 from powerprior.errors import InputError, PowerPriorError
-from powerprior.interfaces import hyper as hypers
-from powerprior.interfaces.likelihood import Model, Study
+from powerprior.interfaces.bound import Posteriors
+from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.prediction import SIMULATIONS, predictives
+from powerprior.interfaces.study import Study
 
 #: The chance that studies which share their parameters are said to differ, at most.
 LEVEL = 0.05
-#: A weight beside which the baseline is nothing, and one that is nothing beside a study.
-_HEAVY, _TRACE = 1e7, 1e-9
+#: Studies get weights beside which the baseline is nothing, but keep their total below this.
+_MOST_DATA = 1e9
 
 
 @attrs.frozen(repr=False)
@@ -75,8 +79,10 @@ def check_heterogeneity(model: Model, historical: Sequence[Study]) -> Heterogene
     if len(studies) < 2:
         return Heterogeneity(None)
     model = _vague(model, studies)
+    statistic, degrees = 0.0, 0
     with np.errstate(all="ignore"):
-        statistic, degrees = _likelihood_ratio(model, studies)
+        with contextlib.suppress(ValueError):  # a plugin may refuse a weight above 1
+            statistic, degrees = _likelihood_ratio(model, studies)
         if not (degrees > 0 and math.isfinite(statistic)):
             return Heterogeneity(None)
         probability: float | None = float(special.chdtrc(degrees, statistic))
@@ -89,25 +95,33 @@ def check_heterogeneity(model: Model, historical: Sequence[Study]) -> Heterogene
 
 def _likelihood_ratio(model: Model, studies: Sequence[Study]) -> tuple[float, int]:
     """A study's evidence under a posterior that has shrunk to a point is its likelihood there."""
-    # A trace of every study keeps each posterior proper, as for one patient, who has no SD.
-    start = hypers.updated(model, model.initial(), studies, np.full(len(studies), _TRACE))
-    if not model.can_learn(start):
+    bound, total = model.bind(studies), sum(model.size(study) or 1 for study in studies)
+    heavy = min(max(_MOST_DATA / total, 1e3), 1e7)
+    pooled = bound.at(np.full(len(studies), heavy))
+    if not pooled.can_learn:
         return 0.0, 0
-    pooled = hypers.updated(model, start, studies, np.full(len(studies), _HEAVY))
-    free = len(model.parameters) - bool(model.simplex)
+    free = 1 if len(model.parameters) == 1 else _free(model, pooled)
     gain, degrees = 0.0, []
-    for study in studies:
-        own = model.update(start, study, _HEAVY)
-        gain += model.log_evidence(own, study, 1.0) - model.log_evidence(pooled, study, 1.0)
-        degrees.append(free if free == 1 else min(free, _informed(model, start, study)))
+    for place, study in enumerate(studies):
+        own = model.bind([study]).at(np.full(1, heavy))
+        if not own.can_learn:  # as for one patient, who has no SD: add a trace of the others
+            own = bound.at(np.where(np.arange(len(studies)) == place, heavy, 1e-9))
+        at_peak = own.log_evidence([study])
+        gain += at_peak - pooled.log_evidence([study])
+        degrees.append(free if free == 1 else min(free, _informed(own, study, heavy)))
     return max(2 * float(gain), 0.0), sum(degrees) - max(degrees)
 
 
-def _informed(model: Model, start: hypers.Hyper, study: Study) -> int:
+def _free(model: Model, pooled: Posteriors) -> int:
+    """The number of free parameters, less the shares that nobody is in."""
+    shares = [pooled.marginal(name) for name in model.simplex or ()]
+    empty = sum(share._mean() ** 2 < 100 * share._var() for share in shares)
+    return max(len(model.parameters) - bool(shares) - int(empty), 1)
+
+
+def _informed(own: Posteriors, study: Study, weight: float) -> int:
     """How many parameters a study informs: doubling it costs each (log 2) / 2 in the evidence."""
-    weight = _HEAVY / max(model.size(study) or 1, 1)
-    own = model.update(start, study, weight)
-    at_peak, averaged = (model.log_evidence(own, study, w) for w in (weight / 64, weight))
+    at_peak, averaged = (own.log_evidence([study], each) for each in (weight / 64, weight))
     count = 2 * (64 * at_peak - averaged) / (math.log(2) - 64 * math.log1p(1 / 64))
     return round(float(count)) if 0 < count < math.inf else 0
 
@@ -121,21 +135,23 @@ def _vague(model: Model, studies: Sequence[Study]) -> Model:
 
 def _by_prediction(model: Model, studies: Sequence[Study]) -> float | None:
     """The tail probability of the outcome that differs most, allowing for their number."""
-    squares, hyper = collections.defaultdict(list), model.initial()
+    squares = collections.defaultdict(list)
     # Ties go in an order that looks random, and does not depend on the order of the rows.
     texts = [str(model.data(study)) for study in studies]
     seed = zlib.crc32("".join(sorted(texts)).encode())
     shuffled = np.random.default_rng(seed).permutation(np.argsort(texts))
     ordered = sorted((studies[k] for k in shuffled), key=lambda study: -(model.size(study) or 0))
-    for place, study in enumerate(ordered):
-        if place and model.can_learn(hyper):
-            batch, observed = hypers.batched(model, hyper, 1), model.outcomes(study)
-            for name, each in hypers.predictives(model, batch, np.ones(1), study).items():
-                x = observed[name]
-                # Half of a count's own probability goes to each side.
-                half = each.pdf(x) / 2 if each.discrete else 0
-                tail = min(each.cdf(x) - half, each.sf(x) + half)
-                squares[name].append(special.ndtri(max(tail, 1e-300)) ** 2)
-        hyper = model.update(hyper, study, 1.0)
+    before = model.bind(()).at(np.zeros((1, 0)))
+    for last, study in itertools.pairwise(ordered):
+        before, observed = before.given([last]), model.outcomes(study)
+        for name, each in (
+            predictives(model, before, study).items() if np.all(before.can_learn) else ()
+        ):
+            x, is_simulated = observed[name], isinstance(each, Simulated)
+            # Half of a count's own probability goes to each side.
+            half = each.pdf(x) / 2 if each.discrete or is_simulated else 0
+            tail = min(each.cdf(x) - half, each.sf(x) + half)
+            least = 0.5 / SIMULATIONS if is_simulated else 1e-300
+            squares[name].append(special.ndtri(max(tail, least)) ** 2)
     tails = [float(special.chdtrc(len(each), sum(each))) for each in squares.values()]
     return min(min(tails) * len(tails), 1.0) if tails else None

@@ -13,7 +13,8 @@ from powerprior.basics.fields import build
 from powerprior.discounts.independent import Each, Fixed, Learned
 from powerprior.discounts.interface import DiscountRule
 from powerprior.errors import InputError, within
-from powerprior.interfaces.likelihood import MOST_STUDIES, Model, Study, study_names
+from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.study import MOST_STUDIES, Study, study_names
 from powerprior.registry import registry
 
 

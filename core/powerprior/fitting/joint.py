@@ -14,9 +14,12 @@ from powerprior.basics.arrays import Array, Values
 from powerprior.basics.text import Printable
 from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.base import Distribution
-from powerprior.errors import InputError
-from powerprior.interfaces import hyper as hypers
-from powerprior.interfaces.likelihood import Model, Study, study_index, study_names
+from powerprior.errors import InputError, unknown
+from powerprior.fitting.conflict import ModelCheck, model_checks
+from powerprior.fitting.heterogeneity import Heterogeneity
+from powerprior.interfaces.bound import Posteriors
+from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.study import Study, study_index, study_names
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -71,13 +74,13 @@ class Marginals(Mapping[str, Distribution]):
     _weighted: Weighted
 
     def __getitem__(self, name: str) -> Distribution:
-        return self._weighted.marginal(self._weighted.model.parameter(name))
+        return self._weighted.marginal(self._weighted.problem.model.parameter(name))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._weighted.model.parameters)
+        return iter(self._weighted.problem.model.parameters)
 
     def __len__(self) -> int:
-        return len(self._weighted.model.parameters)
+        return len(self._weighted.problem.model.parameters)
 
     def __repr__(self) -> str:
         return repr(dict(self))
@@ -91,14 +94,14 @@ class JointDistribution(Printable, abc.ABC):
     @property
     @abc.abstractmethod
     def weighted(self) -> Weighted:
-        """The weighted hyperparameters that everything else is computed from."""
+        """The weighted posteriors that everything else is computed from."""
 
     @abc.abstractmethod
     def _solved(self, problem: Problem) -> Weighted:
         """The answer of this one's discount rule to another problem."""
 
-    def log_average(self, log_function: Callable[[hypers.Hyper], Values]) -> tuple[float, float]:
-        """Log of the mean over the discounts of a function of the hyperparameters, and its error.
+    def log_average(self, log_function: Callable[[Posteriors], Values]) -> tuple[float, float]:
+        """Log of the mean over the discounts of a function of the posterior, and its error.
 
         It is integrated afresh, so the function may be largest where the discounts seldom are.
         """
@@ -141,6 +144,16 @@ class JointDistribution(Printable, abc.ABC):
         """
         return self.weighted.error
 
+    @property
+    @abc.abstractmethod
+    def heterogeneity(self) -> Heterogeneity:
+        """Whether the historical studies differ from each other by more than chance."""
+
+    @property
+    def model_checks(self) -> tuple[ModelCheck, ...]:
+        """The model's tests of its own assumptions, in each study that came as patients' rows."""
+        return model_checks(self.problem)
+
     def predictive(
         self, like: Any = None, *, outcome: str | None = None, **size: Any
     ) -> Distribution:
@@ -151,7 +164,10 @@ class JointDistribution(Printable, abc.ABC):
         """
         is_study = isinstance(like, Mapping | Study)
         planned = self.model.study(like) if is_study else self.model.planned(like, **size)
-        return hypers.pick(self.weighted.predictives(planned), outcome)
+        every = self.weighted.predictives(planned)
+        if outcome is not None and outcome not in every:
+            raise unknown("outcome", outcome, every)
+        return every[outcome or next(iter(every))]
 
     def draws(self, size: int = 4000, *, seed: int = 0) -> dict[str, Array]:
         """Joint draws of each parameter and of `discount`, as one chain.
@@ -161,9 +177,7 @@ class JointDistribution(Printable, abc.ABC):
         """
         size = fields.as_count("size", fields.as_positive("size", size))
         rng = np.random.default_rng(fields.as_count("seed", seed))
-        discounts = self.weighted.draw_discounts(size, rng)
-        hyper = hypers.batched(self.model, self.problem.posterior_at(discounts), size)
-        draws = self.model.draw(hyper, rng) | ({"discount": discounts} if self.historical else {})
+        draws = self.weighted.draw(size, rng)
         return {name: np.asarray(values)[None] for name, values in draws.items()}
 
     def _columns(self, discounts: Values) -> Array:

@@ -16,12 +16,13 @@ from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.problem import Problem, Settings, Weighted
 from powerprior.errors import InputError, UndefinedError, unknown
 from powerprior.fitting.borrowing import Borrowing, borrowing
-from powerprior.fitting.conflict import Conflict, ModelCheck, check_conflict, model_checks
+from powerprior.fitting.conflict import Conflict, check_conflict
 from powerprior.fitting.heterogeneity import Heterogeneity, check_heterogeneity
 from powerprior.fitting.inputs import read_discount, read_studies
 from powerprior.fitting.joint import Discounts, JointDistribution
 from powerprior.fitting.summary import CrossCheck, Summary, describe_prior, summarize
-from powerprior.interfaces.likelihood import Model, Study
+from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.study import Study
 from powerprior.quadrature.choice import second_opinion
 from powerprior.quadrature.interface import Quadrature
 
@@ -82,11 +83,6 @@ class PowerPrior(JointDistribution):
         """Whether the historical studies differ from each other by more than chance."""
         return check_heterogeneity(self.model, self.historical)
 
-    @property
-    def model_checks(self) -> tuple[ModelCheck, ...]:
-        """The model's tests of its own assumptions, in each study that came as patients' rows."""
-        return model_checks(self.problem)
-
     def update(
         self,
         current: Any,
@@ -100,7 +96,8 @@ class PowerPrior(JointDistribution):
         model = self.model.for_studies(studies)
         settings = _tuned(self.problem.settings, tolerance, quadrature, seed)
         prior = self if model == self.model else self.replace(model=model)
-        problem = Problem(model, self.historical, studies[len(self.historical) :], settings)
+        current = studies[len(self.historical) :]
+        problem = attrs.evolve(prior.problem, current=current, settings=settings)
         return Fit(prior, problem, self._solved(problem))
 
     def replace(self, **changes: Any) -> PowerPrior:
@@ -153,7 +150,7 @@ class PowerPrior(JointDistribution):
         return np.array([discount.mean() for discount in self.discounts])
 
     def __str__(self) -> str:
-        return describe_prior(self)
+        return describe_prior(self, self.discount)
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -187,7 +184,7 @@ class Fit(JointDistribution):
     def log_marginal(self, discount: Values) -> Values:
         """log m(D | a). With several studies the last axis of an array runs over them."""
         discounts = self._columns(discount)
-        if not np.all(self.model.is_proper(self.problem.prior_at(discounts))):
+        if not np.all(self.problem.bound.at(discounts).is_proper):
             raise self.problem.improper("the evidence at this discount needs a proper baseline")
         return self.problem.log_marginal(discounts)[()]
 
@@ -200,11 +197,6 @@ class Fit(JointDistribution):
     def heterogeneity(self) -> Heterogeneity:
         """Whether the historical studies differ from each other by more than chance."""
         return self.prior.heterogeneity
-
-    @property
-    def model_checks(self) -> tuple[ModelCheck, ...]:
-        """The model's tests of its own assumptions, in each study that came as patients' rows."""
-        return model_checks(self.problem)
 
     @property
     def borrowing(self) -> Borrowing:
@@ -239,7 +231,7 @@ class Fit(JointDistribution):
 
     def summary(self) -> Summary:
         """The model, the data, the posterior and its checks. It prints, and has `to_dict`."""
-        return summarize(self)
+        return summarize(self, self.prior, self.prior.discount)
 
     def __str__(self) -> str:
         return str(self.summary())

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
-from powerprior.basics.text import Printable, number, table
-from powerprior.discounts.problem import Problem, describe
+from powerprior.basics.text import Printable, describe, number, table
+from powerprior.discounts.interface import DiscountRule
+from powerprior.discounts.problem import Problem
 from powerprior.distributions.base import Figures
 from powerprior.errors import ImproperError, UndefinedError, UnsupportedError
-from powerprior.fitting.borrowing import MOMENTS, Borrowing, at_one_discount, borrowing
-from powerprior.fitting.conflict import Conflict, ModelCheck
+from powerprior.fitting.borrowing import MOMENTS, Borrowing, borrowing
+from powerprior.fitting.conflict import Conflict, ModelCheck, check_conflict
 from powerprior.fitting.heterogeneity import Heterogeneity
-from powerprior.interfaces.likelihood import study_names
-
-if TYPE_CHECKING:
-    from powerprior.fitting.power_prior import Fit, PowerPrior
+from powerprior.fitting.joint import JointDistribution
+from powerprior.interfaces.study import study_names
 
 IMPROPER = "needs a proper baseline"
 HEADINGS = ["Mean", "SD", "2.5%", "Median", "97.5%"]
@@ -137,30 +136,31 @@ class Summary(Printable):
         return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
 
 
-def summarize(fit: Fit) -> Summary:
+def summarize(fit: JointDistribution, prior: JointDistribution, rule: DiscountRule) -> Summary:
     problem, model = fit.problem, fit.model
 
     parameters = {name: marginal.figures for name, marginal in fit.parameters.items()}
     first = model.parameters[0]
-    limits = (at_one_discount(problem, discount, first) for discount in (0.0, 1.0))
+    limits = (problem.marginal_at(discount, first) for discount in (0.0, 1.0))
     none, full = (None if limit is None else limit.figures for limit in limits)
     conflict: Conflict | str
     try:
-        conflict = fit.conflict
+        conflict = check_conflict(problem)
     except (UndefinedError, UnsupportedError) as error:
         reason = f"it {IMPROPER}" if isinstance(error, ImproperError) else error
         conflict = f"The history was not checked against the current data: {reason}."
-    priors = fit.prior.discounts if fit.prior.discount.is_prior else ()
+    priors = prior.discounts if rule.is_prior else ()
+    evidence = fit.weighted.log_evidence
     return Summary(
         problem=problem,
-        rule=str(fit.prior.discount),
+        rule=str(rule),
         parameters=parameters,
         no_borrowing=none,
         full_borrowing=full,
         borrowing=borrowing(fit) if problem.historical else None,
         discounts=tuple(discount.figures for discount in fit.discounts),
         discount_priors=tuple(discount.figures for discount in priors),
-        log_evidence=None if fit.weighted.log_evidence is None else fit.log_evidence,
+        log_evidence=evidence if evidence is None or problem.has_current else 0.0,
         conflict=conflict,
         heterogeneity=fit.heterogeneity,
         model_checks=fit.model_checks,
@@ -169,9 +169,9 @@ def summarize(fit: Fit) -> Summary:
     )
 
 
-def describe_prior(prior: PowerPrior) -> str:
+def describe_prior(prior: JointDistribution, rule: DiscountRule) -> str:
     notes = "\n".join(cautions(prior.heterogeneity, prior.model_checks))
-    return "\n\n".join(filter(None, [_heading(prior.problem, str(prior.discount)), notes]))
+    return "\n\n".join(filter(None, [_heading(prior.problem, str(rule)), notes]))
 
 
 def cautions(heterogeneity: Heterogeneity, checks: Iterable[ModelCheck]) -> list[str]:
@@ -192,13 +192,13 @@ def figure_row(label: str, figures: Figures | None) -> list[str]:
 class CrossCheck(Printable):
     """Two fits of one problem by different quadrature rules."""
 
-    fit: Fit
-    other: Fit
+    fit: JointDistribution
+    other: JointDistribution
     #: The largest difference in the summary, on the scale of `numerical_error`.
     difference: float
 
     @classmethod
-    def between(cls, fit: Fit, other: Fit) -> CrossCheck:
+    def between(cls, fit: JointDistribution, other: JointDistribution) -> CrossCheck:
         gaps = [abs((fit.weighted.log_evidence or 0) - (other.weighted.log_evidence or 0))]
         gaps[0] -= 16 * math.ulp(fit.weighted.log_evidence or 0)
         for first, second in zip(fit.discounts, other.discounts, strict=True):

@@ -16,7 +16,8 @@ from powerprior.basics.text import Printable
 from powerprior.errors import InputError, unknown, within
 from powerprior.fitting.inputs import read_studies
 from powerprior.fitting.power_prior import Fit, PowerPrior
-from powerprior.interfaces.likelihood import Model, Study
+from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.study import Study
 from powerprior.tables.cells import MOST_BYTES, CellGrid
 from powerprior.tables.delimited import read_delimited
 from powerprior.tables.frames import Frame

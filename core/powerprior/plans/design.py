@@ -35,14 +35,14 @@ class _Truths:
 
 
 @attrs.frozen(kw_only=True)
-class _SampleSize(_Truths):
+class _SizeKeys(_Truths):
     power: Any
     step: Any = None
     largest: Any = None
 
 
 @attrs.frozen(kw_only=True)
-class _Calibration(_Truths):
+class _CalibrationKeys(_Truths):
     type_one_error: Any
     vary: Any = "threshold"
 
@@ -64,8 +64,8 @@ class DesignKeys(_Truths):
     boundary: bool = fields.checked(fields.as_switch, False)
     interim: bool = fields.checked(fields.as_switch, False)
     assurance: _Truths | None = _subsection(_Truths)
-    sample_size: _SampleSize | None = _subsection(_SampleSize)
-    calibration: _Calibration | None = _subsection(_Calibration)
+    sample_size: _SizeKeys | None = _subsection(_SizeKeys)
+    calibration: _CalibrationKeys | None = _subsection(_CalibrationKeys)
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)

@@ -16,7 +16,7 @@ from powerprior.plans.plan import Plan
 
 
 @attrs.frozen(kw_only=True)
-class _Section:
+class _SensitivityKeys:
     """Each is a list, or a table by label."""
 
     models: Any = None
@@ -32,7 +32,7 @@ class _Entry:
 
 def planned_sensitivity(plan: Plan) -> Comparison:
     """Run it. By default the plan's model meets the usual discounts and the plan's own."""
-    section = fields.build(_Section, plan.sensitivity, "sensitivity key")
+    section = fields.build(_SensitivityKeys, plan.sensitivity, "sensitivity key")
     discounts = section.discounts
     if discounts is None:
         rules = [read_discount(each) for each in (*DEFAULT_DISCOUNTS, plan.discount)]

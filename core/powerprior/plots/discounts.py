@@ -16,7 +16,7 @@ from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, UndefinedError
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.power_prior import Fit, PowerPrior
-from powerprior.interfaces.likelihood import study_index, study_names
+from powerprior.interfaces.study import study_index, study_names
 from powerprior.plots import canvas as style
 from powerprior.plots import rows
 from powerprior.plots.canvas import SMALL, canvas, finish, note, require, stretch_small_discounts
@@ -58,8 +58,8 @@ def discount(
         ax, x, y = _each_study(ax, names, layers)
     else:
         place = _place(fit, study)
-        chosen = {label: each[place] for label, each in layers.items()}
-        draw = _masses if isinstance(fit.discounts[place], Atoms) else _densities
+        chosen = {label: tuple(each)[place] for label, each in layers.items()}
+        draw = _masses if isinstance(tuple(fit.discounts)[place], Atoms) else _densities
         ax = canvas(ax)
         scale, y = draw(ax, chosen)
         whose = " of all studies" if study is None else f" of {fitted([names[place]])[0]}"

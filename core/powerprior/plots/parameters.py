@@ -12,7 +12,6 @@ import numpy as np
 from powerprior.basics.arrays import Array
 from powerprior.distributions.base import Distribution
 from powerprior.errors import ImproperError, ToleranceError, UndefinedError
-from powerprior.fitting.borrowing import at_one_discount
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.power_prior import Fit
 from powerprior.plots import canvas as style
@@ -72,7 +71,7 @@ def posterior(
     curves = [entry for entry in entries if isinstance(entry, _Drawn)]
     low, high = _window(curves, own)
     # Full borrowing marks the narrowest spike that a mixture over the discounts can have.
-    pooled = at_one_discount(fit.problem, 1.0, name)
+    pooled = fit.problem.marginal_at(1.0, name)
     marks = [*(curve.body for curve in curves), pooled.figures[2:] if pooled else []]
     seeds = np.concatenate([np.linspace(low, high, 49), *marks]).clip(low, high)
 
@@ -110,7 +109,7 @@ def _likelihood(fit: Fit, name: str, own: Distribution) -> _Drawn | str:
     if not studies:
         return "No current data"
     if len(model.parameters) > 1:
-        if alone := at_one_discount(fit.problem, 0.0, name):
+        if alone := fit.problem.marginal_at(0.0, name):
             return _Drawn.of("No borrowing", style.LIKELIHOOD, alone)
         return "No borrowing: improper"
 

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from powerprior.fitting.borrowing import at_one_discount
 from powerprior.fitting.power_prior import Fit
-from powerprior.interfaces.likelihood import Study, study_names
+from powerprior.interfaces.study import Study, study_names
 from powerprior.plots import rows
 from powerprior.plots.canvas import BLUE, INK, PALE_GREY, finish, require
 from powerprior.plots.labels import parameter_label
@@ -71,7 +70,7 @@ def _alone(fit: Fit, study: Study, name: str) -> Interval:
     if fit.model.size(study) == 0:
         return Interval()
     problem = attrs.evolve(fit.problem, historical=(), current=(study,))
-    return Interval.of(at_one_discount(problem, 0.0, name))
+    return Interval.of(problem.marginal_at(0.0, name))
 
 
 def _observed(fit: Fit, study: Study, name: str) -> float:

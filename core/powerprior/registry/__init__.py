@@ -16,13 +16,13 @@ from powerprior.basics.fields import build
 from powerprior.discounts.interface import DiscountRule
 from powerprior.errors import InputError, PluginError, unknown
 from powerprior.interfaces.conversion import Conversion
-from powerprior.interfaces.likelihood import ConjugateLikelihood, Model
+from powerprior.interfaces.likelihood import Likelihood, Model
 from powerprior.quadrature.interface import Quadrature
 from powerprior.registry import builtin_rules, hookspecs
 from powerprior.version import __version__
 
 KINDS: dict[str, tuple[str, type[Any]]] = {
-    "model": ("powerprior_models", ConjugateLikelihood),
+    "model": ("powerprior_models", Likelihood),
     "quadrature rule": ("powerprior_quadratures", Quadrature),
     "discount rule": ("powerprior_discount_rules", DiscountRule),
     "conversion": ("powerprior_conversions", Conversion),
@@ -188,7 +188,8 @@ def defect(cls: Any, base: type[Any]) -> str | None:
     """Why `cls` does not implement the interface `base`, if it does not."""
     if not (inspect.isclass(cls) and issubclass(cls, base)):
         return f"{cls!r} is not a subclass of {base.__name__}"
-    unset = [name for name in base.__annotations__ if not hasattr(cls, name)]
+    declared = [name for each in base.__mro__ for name in inspect.get_annotations(each)]
+    unset = [name for name in declared if not hasattr(cls, name)]
     if missing := sorted([*vars(cls)["__abstractmethods__"], *unset]):
         return f"{cls.__name__} lacks {', '.join(missing)}"
     name = getattr(cls, "name", None)
@@ -273,7 +274,7 @@ def model(
     """A model by name, with its baseline prior and its constants. Both have defaults."""
     if baseline is not None:
         constants["baseline"] = baseline
-    if isinstance(name, ConjugateLikelihood):
+    if isinstance(name, Likelihood):
         if not constants:
             return name
         present = {f.alias: getattr(name, f.name) for f in attrs.fields(type(name)) if f.init}

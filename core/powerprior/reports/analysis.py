@@ -22,7 +22,6 @@ from powerprior.plans.analysis import Analysis
 from powerprior.plans.plan import Plan
 from powerprior.plans.sensitivity import planned_sensitivity
 from powerprior.plots.labels import parameter_name
-from powerprior.reports import analysis as variations
 from powerprior.reports.arms import borrowers, data_checks, model_facts, prior_sizes
 from powerprior.reports.sections import (
     Block,
@@ -58,12 +57,12 @@ def analysis_findings(analysis: Analysis, plan: Plan | None) -> Findings:
         section("Discounts", _discounts, arms, parameter),
         section("Effective sample size", _sizes, arms, parameter),
         section("Conflict check", _conflicts, arms),
-        section("Sensitivity to the level of borrowing", variations.levels, analysis),
-        section("Tipping point", variations.tipping, analysis),
-        section("Leave-one-out", variations.left_out, analysis),
+        section("Sensitivity to the level of borrowing", _levels, analysis),
+        section("Tipping point", _tipping, analysis),
+        section("Leave-one-out", _left_out, analysis),
     ]
     if plan and plan.sensitivity:
-        sections.append(section("The plan's sensitivity analysis", variations.planned, plan))
+        sections.append(section("The plan's sensitivity analysis", _planned, plan))
     return Findings(
         kind="analysis",
         headline=list(_headline(analysis)),
@@ -250,7 +249,7 @@ def _cross_check(arm: str, fit: Fit) -> Iterator[Block]:
     yield Text(text, "plain" if check.agrees else "caution")
 
 
-def levels(analysis: Analysis) -> Iterator[Block]:
+def _levels(analysis: Analysis) -> Iterator[Block]:
     arms, borrowing = analysis.arms, borrowers(analysis.arms)
     question = Question.of(len(arms), **analysis.question)
 
@@ -268,7 +267,7 @@ def levels(analysis: Analysis) -> Iterator[Block]:
     yield from grid_of(table)
 
 
-def tipping(analysis: Analysis) -> Iterator[Block]:
+def _tipping(analysis: Analysis) -> Iterator[Block]:
     arms, rule = analysis.arms, analysis.question["success"]
     borrowers(arms)
     if rule is None:
@@ -282,7 +281,7 @@ def tipping(analysis: Analysis) -> Iterator[Block]:
     yield from picture(caption, plots.tipping, rule, **arms)
 
 
-def left_out(analysis: Analysis) -> Iterator[Block]:
+def _left_out(analysis: Analysis) -> Iterator[Block]:
     arms = analysis.arms
     held = {arm: _held(fit) for arm, fit in borrowers(arms).items() if _is_costly(fit)}
     first, *others = {**arms, **held}.values()
@@ -299,7 +298,7 @@ def left_out(analysis: Analysis) -> Iterator[Block]:
         yield Text("Leaving out one historical study can change the verdict.", "caution")
 
 
-def planned(plan: Plan) -> Iterator[Block]:
+def _planned(plan: Plan) -> Iterator[Block]:
     table = planned_sensitivity(plan)
     yield from grid_of(table, left=2)
     yield from picture("Each model at each discount.", plots.comparison, table, len(table))

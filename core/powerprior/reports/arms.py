@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from powerprior.basics.text import number
+from powerprior.basics.text import describe, number
 from powerprior.discounts.independent import Each
-from powerprior.discounts.problem import describe
 from powerprior.errors import UndefinedError
 from powerprior.evidence.effective_size import effective_sample_size
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.power_prior import Fit, PowerPrior
-from powerprior.interfaces.likelihood import study_names
+from powerprior.interfaces.study import study_names
 from powerprior.plots.labels import parameter_name
 from powerprior.reports.sections import Block, Bullets, Facts, Text, TextTable
 

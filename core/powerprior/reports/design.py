@@ -14,11 +14,10 @@ import numpy as np
 from powerprior import plots
 from powerprior.basics import fields
 from powerprior.basics.result_table import ResultTable
-from powerprior.basics.text import number
+from powerprior.basics.text import describe, number
 from powerprior.design import Design
 from powerprior.design.default_scenarios import DRAWS, DefaultScenarios, Truths, at_each_level
 from powerprior.design.setup import ARMS
-from powerprior.discounts.problem import describe
 from powerprior.effects.success import shown_probability
 from powerprior.errors import ImproperError, PowerPriorError, UndefinedError, UnsupportedError
 from powerprior.fitting.summary import IMPROPER

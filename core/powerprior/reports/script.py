@@ -18,7 +18,8 @@ from powerprior.discounts.interface import DiscountRule
 from powerprior.effects.success import Success
 from powerprior.errors import UnsupportedError
 from powerprior.fitting.power_prior import Fit, PowerPrior
-from powerprior.interfaces.likelihood import ConjugateLikelihood, Model, Study
+from powerprior.interfaces.likelihood import Likelihood, Model
+from powerprior.interfaces.study import CHECKS, Study, checks_of
 from powerprior.quadrature.interface import Quadrature
 from powerprior.reports.sections import Code
 
@@ -81,7 +82,7 @@ class _Writer:
                 return " & ".join(
                     self.call("pp.Success", [], _set(c.to_dict())) for c in value.criteria
                 )
-            case ConjugateLikelihood():
+            case Likelihood():
                 baseline = attrs.asdict(value.baseline)
                 return self.call("pp.model", [value.name], _changed(value) | {"baseline": baseline})
             case Fit():
@@ -132,7 +133,7 @@ def _keywords(belief: Fit | PowerPrior, prior: PowerPrior) -> dict[str, Any]:
 
 def _studies(model: Model, studies: Iterable[Study]) -> list[Any]:
     """Each as a mapping, unless the model would read that as something else."""
-    plain = [(study, _changed(study)) for study in studies]
+    plain = [(s, _changed(s) | ({CHECKS: checks_of(s)} if checks_of(s) else {})) for s in studies]
     return [
         data
         if type(study) is model.study_type and not data.keys() & set(model.observation_fields[:1])

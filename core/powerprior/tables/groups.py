@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from powerprior.errors import InputError, unknown
-from powerprior.interfaces.likelihood import MOST_STUDIES
+from powerprior.interfaces.study import MOST_STUDIES
 from powerprior.tables.cells import Indices, key_of
 from powerprior.tables.table import DataTable
 from powerprior.tables.vocabulary import ARMS, SOURCES

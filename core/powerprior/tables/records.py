@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from powerprior.errors import InputError
-from powerprior.interfaces.likelihood import Layout, Model, Study
+from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.study import Layout, Study
 from powerprior.tables.cells import Cells, Indices, key_of
 from powerprior.tables.groups import MOST_GROUPS, Group
 from powerprior.tables.table import DataTable

@@ -12,10 +12,12 @@ import numpy as np
 from powerprior.basics import fields
 from powerprior.basics.arrays import Array, Values
 from powerprior.errors import UnsupportedError
-from powerprior.interfaces import hyper as hypers
+from powerprior.interfaces import conjugate
+from powerprior.interfaces.conjugate import Conjugate, Hyper
 from powerprior.interfaces.example import Data, Example
-from powerprior.interfaces.hyper import Hyper
-from powerprior.interfaces.likelihood import Model, Parameters, Study
+from powerprior.interfaces.likelihood import Parameters
+from powerprior.interfaces.prediction import drawn_simplex
+from powerprior.interfaces.study import Study
 from powerprior.testing.law import EXACT, Broken, Skip, agree, require
 
 #: A weight with no special meaning, so that w, w squared and 1 - w all differ.
@@ -28,7 +30,7 @@ _LEVELS = np.array([0.05, 0.5, 0.95])
 class Case:
     """Everything is built on first use, so that a fault shows in the law that meets it."""
 
-    cls: type[Model]
+    cls: type[Conjugate]
     #: The example, or why there is none.
     _example: Example | str
 
@@ -38,11 +40,11 @@ class Case:
             raise Broken(self._example)
         return self._example
 
-    def build(self, **changes: Any) -> Model:
+    def build(self, **changes: Any) -> Conjugate:
         return fields.build(self.cls, {**self.example.constants, **changes}, "model constant")
 
     @functools.cached_property
-    def unfitted(self) -> Model:
+    def unfitted(self) -> Conjugate:
         """The model as a user has it, before it sees data."""
         return self.build(baseline=self.example.baseline)
 
@@ -51,11 +53,11 @@ class Case:
         return [self.unfitted.study(data) for data in self.example.studies]
 
     @functools.cached_property
-    def model(self) -> Model:
+    def model(self) -> Conjugate:
         return self.unfitted.for_studies(self.studies)
 
     @functools.cached_property
-    def default_model(self) -> Model:
+    def default_model(self) -> Conjugate:
         """The model with its default baseline, which may be improper."""
         return self.build().for_studies(self.studies)
 
@@ -87,10 +89,14 @@ class Case:
 
     def after(self, hyper: Hyper, *studies: Study, weights: Values = None) -> Hyper:
         weights = None if weights is None else np.asarray(weights, float)
-        return hypers.updated(self.model, hyper, studies, weights)
+        return conjugate.updated(self.model, hyper, studies, weights)
+
+    def simplex(self, hyper: Hyper) -> tuple[str, ...]:
+        """The parameters that add to 1 in draws."""
+        return drawn_simplex(self.model, conjugate.ConjugatePosteriors(self.model, hyper, 1))
 
     def draws(self, hyper: Hyper, size: int, seed: int = 0) -> dict[str, Array]:
-        batch = hypers.batched(self.model, hyper, size)
+        batch = conjugate.batched(self.model, hyper, size)
         return self.model.draw(batch, np.random.default_rng(seed))
 
     @functools.cached_property
@@ -152,7 +158,7 @@ class Case:
         truth, rng = self.draws(self.model.initial(), SIMULATIONS, 1), np.random.default_rng(2)
         return truth, [self.model.simulate(point, self.planned, rng) for point in rows(truth)]
 
-    def same_belief(self, found: Hyper, expected: Hyper, model: Model | None = None) -> None:
+    def same_belief(self, found: Hyper, expected: Hyper, model: Conjugate | None = None) -> None:
         """Compare hyperparameters by what they mean, since their form is the plugin's own."""
         model = model or self.model
         require(model.is_proper(found) == model.is_proper(expected), "only one result is proper")

@@ -14,7 +14,7 @@ from scipy import integrate, special
 from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError
-from powerprior.interfaces.hyper import Hyper, drawn_simplex
+from powerprior.interfaces.conjugate import Hyper
 from powerprior.interfaces.likelihood import Parameters
 from powerprior.testing.case import Case
 from powerprior.testing.law import INTEGRATED, Skip, agree, require
@@ -39,7 +39,7 @@ class ParameterGrid:
     def around(cls, case: Case, hyper: Hyper) -> ParameterGrid:
         draws = case.draws(hyper, 2000)
         supports = {name: case.model.marginal(hyper, name).support() for name in draws}
-        shares = case.model.simplex or drawn_simplex(case.model, hyper)
+        shares = case.model.simplex or case.simplex(hyper)
         space = _Space.of({name: supports[name] for name in case.model.parameters}, shares)
         free = space.unbound(draws)
         free = free[:, np.isfinite(free).all(axis=0)]

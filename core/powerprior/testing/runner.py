@@ -161,14 +161,17 @@ def registered(*plugins: object) -> Iterator[None]:
         installed.by_hand = before
 
 
-def kind_of(name: str) -> str:
-    """The kind of plugin that a name is looked up as."""
-    return next((kind for kind in KINDS if name in registry.registry().classes(kind)), "model")
+def kinds_of(name: str) -> list[str]:
+    """The kinds of plugin that have this name. An unknown one is looked up as a model."""
+    return [kind for kind in KINDS if name in registry.registry().classes(kind)] or ["model"]
 
 
 def _suite(subject: Any, examples: Sequence[Example] | None) -> _Suite:
     if isinstance(subject, str):
-        subject = registry.registry().find(kind_of(subject), subject)
+        kind, *others = kinds_of(subject)
+        if others:
+            raise InputError(f"{subject!r} is a {kind} and a {others[0]}: check its class")
+        subject = registry.registry().find(kind, subject)
     cls: Any = subject if inspect.isclass(subject) else type(subject)
     kind = next((kind for kind, (_, base) in KINDS.items() if issubclass(cls, base)), "model")
     if problem := registry.defect(cls, KINDS[kind][1]):

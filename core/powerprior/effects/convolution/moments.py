@@ -22,12 +22,12 @@ from powerprior.distributions.mixture import Mixture
 from powerprior.effects.convolution.lattice import REACHES, Lattice
 from powerprior.effects.convolution.unbounded import End, Unbounded
 from powerprior.fitting.joint import JointDistribution
-from powerprior.interfaces.hyper import Hyper
+from powerprior.interfaces.bound import Posteriors
 
 _ROUNDING = 1e-9  # in a rate of decay
 _TOO_CLOSE = 1e-5  # a moment that converges more slowly than this is beyond the panels
 _STEEP = 0.5  # one that converges more slowly than this is too steep in a for the fit's own nodes
-_MOST_LOST = 1e-4  # the share of a moment that may lie where discounts round to 0
+_MOST_LOST = 1e-6  # the share of a moment that may lie where discounts round to 0
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(96)
 _NOISE = 1e-12  # in a rate that is read off a density and its tail
 
@@ -35,16 +35,14 @@ _NOISE = 1e-12  # in a rate that is read off a density and its tail
 class LearnedArm(NamedTuple):
     """An arm with continuous discounts, which reach closer to 0 than its mixture's nodes do."""
 
-    belief: JointDistribution
+    joint: JointDistribution
     parameter: str
 
-    def under(self, hyper: Hyper) -> Distribution:
-        return self.belief.model.marginal(hyper, self.parameter)
-
-    def at(self, shares: Array) -> Hyper:
+    def at(self, shares: Array) -> Distribution:
         """With each discount at this share of the way from its least value to its greatest."""
-        low, high = np.transpose([each.support() for each in self.belief.weighted.discounts])
-        return self.belief.problem.posterior_at(np.maximum(low + (high - low) * shares, 1e-100))
+        low, high = np.transpose([each.support() for each in self.joint.weighted.discounts])
+        discounts = np.maximum(low + (high - low) * shares, 1e-100)
+        return self.joint.problem.posteriors(discounts).marginal(self.parameter)
 
 
 def product_moments(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
@@ -62,7 +60,7 @@ def factor_moments(
     """The mean and variance of exp(sign * link(x)), or NaN where they cannot be found."""
     if scale is RATIO and sign > 0:
         return arm.moments[0], arm.moments[1] ** 2
-    widest = [learned.under(learned.at(np.zeros(1)))] if learned else []
+    widest = [learned.at(np.zeros(1))] if learned else []
     ends = [End.of(each, arm.axis, sign) for each in (arm.distribution, *widest)]
     slowest = float(min(end.rates.min() for end in ends))
     each = functools.partial(_of_components, arm.axis, scale, sign)
@@ -104,25 +102,35 @@ def _over_discounts(
     arm: LearnedArm, term: Callable[[Distribution], Values], axis: Scale, sign: int, on_edge: bool
 ) -> float:
     """The mean of `term` over the discounts. `on_edge` says that it is infinite at their least."""
-    weighted, decay = arm.belief.weighted, math.inf
+    weighted, decay = arm.joint.weighted, math.inf
     assert weighted.decay is not None
     if on_edge:
         shares = np.vstack([np.zeros(len(weighted.discounts)), np.eye(len(weighted.discounts))])
-        least, *alone = (End.of(arm.under(arm.at(row)), axis, sign).rates[0] for row in shares)
+        least, *alone = (End.of(arm.at(row), axis, sign).rates[0] for row in shares)
         decay = weighted.decay(np.array(alone) > least + _ROUNDING)
         if decay < 1 + _ROUNDING:
             return math.inf
+
+    def levelled_at(ceiling: float) -> tuple[float, float]:
+        def log_term(posteriors: Posteriors) -> Values:
+            return -np.log(1 / term(posteriors.marginal(arm.parameter)) + 1 / ceiling)
+
+        log, error = arm.joint.log_average(log_term)
+        return math.exp(log), error
+
+    if not on_edge:
+        return levelled_at(math.inf)[0]
     # The smallest discounts round to the edge itself, so the term levels off before that.
-    terms = term(arm.under(arm.at(10.0 ** -np.arange(40)[:, None])))
-    ceiling = terms[np.isfinite(terms)].max() / 100 if on_edge else math.inf
-    lost = (terms[0] / ceiling) ** (decay - 1)
-    if lost > _MOST_LOST:
-        return math.nan
-
-    def log_term(hyper: Hyper) -> Values:
-        return -np.log(1 / term(arm.under(hyper)) + 1 / ceiling)
-
-    return math.exp(arm.belief.log_average(log_term)[0])
+    terms = term(arm.at(10.0 ** -np.arange(40)[:, None]))
+    terms = terms[np.isfinite(terms)]
+    if (100 * terms[0] / terms.max()) ** (decay - 1) < _MOST_LOST:
+        return levelled_at(terms.max() / 100)[0]
+    # What a ceiling c takes away falls like c ** (1 - decay), once the term is a pure power.
+    ceiling = terms[np.abs(terms[1:] / terms[:-1] / 10 - 1).clip(1e-5).argmin() + 1]
+    (low, _), (high, error) = levelled_at(ceiling), levelled_at(100 * ceiling)
+    gain = 1 / (100 ** (decay - 1) - 1)
+    is_known = (error + 1e-6) * gain < arm.joint.problem.settings.allowed
+    return high + (high - low) * gain if is_known else math.nan
 
 
 def _of_components(

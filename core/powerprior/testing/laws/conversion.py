@@ -12,9 +12,10 @@ import numpy as np
 from powerprior import registry
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError
-from powerprior.interfaces import hyper as hypers
+from powerprior.interfaces import conjugate
+from powerprior.interfaces.conjugate import Conjugate
 from powerprior.interfaces.conversion import Conversion
-from powerprior.interfaces.likelihood import Model, Study
+from powerprior.interfaces.study import Study
 from powerprior.testing.case import Case, stacked
 from powerprior.testing.distribution_checks import check_distribution
 from powerprior.testing.law import EXACT, Skip, agree, given, law, require
@@ -44,7 +45,7 @@ class ConversionCase:
         raise Skip(f"the model {cls.name!r} has no example")
 
     @functools.cached_property
-    def target(self) -> Model:
+    def target(self) -> Conjugate:
         cls = registry.registry().find("model", self.conversion.target)
         return Case(cls, next(iter(cls.examples()), "the target has no example")).build()
 
@@ -65,10 +66,10 @@ class ConversionCase:
         require(bool(pairs), "it refuses every study of the source's example")
         return pairs
 
-    def hyper(self, study: Study, weight: float) -> hypers.Hyper:
+    def hyper(self, study: Study, weight: float) -> conjugate.Hyper:
         return self.target.update(self.target.initial(), study, weight)
 
-    def original(self, hyper: hypers.Hyper) -> Distribution:
+    def original(self, hyper: conjugate.Hyper) -> Distribution:
         return self.conversion.original(self.target.marginal(hyper, self.target.parameters[0]))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from powerprior.errors import InputError, UnsupportedError
 from powerprior.interfaces.example import Data
+from powerprior.interfaces.study import checks_of
 from powerprior.testing.case import Case, with_each_number
 from powerprior.testing.law import EXACT, Broken, Skip, agree, given, law, require
 
@@ -124,6 +125,6 @@ def assumptions_are_checked_alike(case: Case) -> None:
         raise Skip("the model does not provide check_observations")
     rows = [*case.observations[1]] * 10
     with given("the example's observations, ten times over"):
-        forward, backward = (case.observed(each).assumption_checks for each in (rows, rows[::-1]))
+        forward, backward = (checks_of(case.observed(each)) for each in (rows, rows[::-1]))
         for one, other in zip(forward, backward, strict=True):
             agree(f"the probability for {one.assumption}", other.probability, one.probability)

@@ -7,7 +7,8 @@ import inspect
 import attrs
 
 from powerprior.distributions.base import Distribution
-from powerprior.interfaces.likelihood import ConjugateLikelihood, Model, Study
+from powerprior.interfaces.conjugate import Conjugate, ConjugateLikelihood
+from powerprior.interfaces.study import Study
 from powerprior.testing.case import Case
 from powerprior.testing.law import given, law, require
 
@@ -38,7 +39,7 @@ def example_is_usable(case: Case) -> None:
         require(isinstance(reason, str) and bool(reason.strip()), f"{name} fails without a reason")
 
 
-def _check_classes(cls: type[Model]) -> None:
+def _check_classes(cls: type[Conjugate]) -> None:
     for name in attrs.fields_dict(cls).keys() - {"baseline"}:
         taken = name == "study_type" or hasattr(ConjugateLikelihood, name)
         require(not taken, f"{name} cannot be a constant: drop its annotation, or rename it")
@@ -50,7 +51,7 @@ def _check_classes(cls: type[Model]) -> None:
     require(nested, "declare the baseline as `baseline: Baseline = fields.nested(Baseline)`")
 
 
-def _check_names(model: Model, study: Study) -> None:
+def _check_names(model: Conjugate, study: Study) -> None:
     for name in "outcome_fields", "observation_fields", "assumptions", "parameters":
         text = getattr(model, name)
         require(not isinstance(text, str), f"{name} must be a tuple: ({text!r},)")

@@ -12,8 +12,7 @@ import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.distributions.base import Distribution
-from powerprior.interfaces import hyper as hypers
-from powerprior.interfaces.hyper import Hyper
+from powerprior.interfaces.conjugate import Hyper
 from powerprior.interfaces.likelihood import Parameters
 from powerprior.testing import distribution_checks as checks
 from powerprior.testing.case import SIMULATIONS, Case, rows, stacked
@@ -158,6 +157,6 @@ def shares_are_declared(case: Case) -> None:
     declared = case.model.simplex
     if declared is None:
         raise Skip("the model does not provide simplex")
-    drawn = hypers.drawn_simplex(case.model, case.informed)
+    drawn = case.simplex(case.informed)
     adds_up = np.allclose(sum(case.points[name] for name in declared), 1)
     require(adds_up if declared else not drawn, f"it is {declared}, and the draws show {drawn}")

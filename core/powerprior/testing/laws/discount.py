@@ -16,7 +16,6 @@ from powerprior.discounts.interface import DiscountRule
 from powerprior.errors import InputError, UnsupportedError
 from powerprior.evidence.bayes_factors import bayes_factor
 from powerprior.fitting.power_prior import Fit, fit
-from powerprior.interfaces import hyper as hypers
 from powerprior.registry import registry
 from powerprior.testing.case import Case
 from powerprior.testing.law import (
@@ -49,7 +48,7 @@ class DiscountCase:
     @functools.cached_property
     def _fits(self) -> list[tuple[DiscountRule, Fit]]:
         """Each rule as it was before any use, and its fit."""
-        fits, refusals = [], ["the rule needs options: give it examples()"]
+        fits, refusals = [], []
         for case, lengths in zip(_cases(), [(1, 2, 4), (1, 2)], strict=False):
             for length in lengths:
                 history = [case.studies[k % 2] for k in range(length)]
@@ -67,6 +66,7 @@ class DiscountCase:
                         refusals.append(f"the rule refuses every history of the suite: {error}")
                     else:
                         fits.append((unused, found))
+        require(bool(fits or refusals), "the rule needs options, so give it examples(studies)")
         if not fits:
             raise Skip(refusals[-1])
         return fits
@@ -117,10 +117,10 @@ def posterior_mixes_the_fixed_fits(case: DiscountCase) -> None:
     for words, _, found in case.fits():
         with given(words):
             draws = found.weighted.draw_discounts(_DRAWS, np.random.default_rng(1))
-            hyper = hypers.batched(found.model, found.problem.posterior_at(draws), _DRAWS)
+            fixed = found.problem.posteriors(draws)
             for name, whole in found.parameters.items():
                 for level, x in zip((0.1, 0.9), whole.ppf([0.1, 0.9]), strict=True):
-                    below = found.model.marginal(hyper, name).cdf(x)
+                    below = fixed.marginal(name).cdf(x)
                     what = f"the probability below a quantile of {name}"
                     agree_on_average(what, below, level, _allowed(found))
 
@@ -133,7 +133,7 @@ def rule_obeys_bayes_rule(case: DiscountCase) -> None:
             points = {name: each.ppf([0.2, 0.5, 0.8]) for name, each in found.parameters.items()}
             columns = {name: values[:, None] for name, values in points.items()}
             before, after = (
-                np.log(np.exp(found.model.log_joint(each.hyper, columns)) @ each.weights)
+                np.log(np.exp(each.posteriors.log_joint(columns)) @ each.weights)
                 for each in (found.prior.weighted, found.weighted)
             )
             implied = before + found.model.log_likelihood(found.current[0], points) - after

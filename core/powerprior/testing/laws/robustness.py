@@ -16,8 +16,8 @@ from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 from powerprior.errors import ToleranceError
 from powerprior.fitting.power_prior import fit
-from powerprior.interfaces import hyper as hypers
-from powerprior.interfaces.hyper import Hyper
+from powerprior.interfaces import conjugate
+from powerprior.interfaces.conjugate import Hyper
 from powerprior.interfaces.likelihood import Parameters
 from powerprior.quadrature.prior import FLOOR
 from powerprior.testing.case import PART, Case, rows, stacked
@@ -33,9 +33,9 @@ def batches_equal_single_calls(case: Case) -> None:
         weights = np.linspace(1, 0, size)
         with given(f"{first} at the weights {weights}"):
             singles = [model.update(case.informed, first, weight) for weight in weights]
-            batch = hypers.batched(model, model.update(case.informed, first, weights), size)
+            batch = conjugate.batched(model, model.update(case.informed, first, weights), size)
             for index, single in enumerate(singles):
-                case.same_belief(hypers.take(batch, index), single)
+                case.same_belief(conjugate.take(batch, index), single)
             _same("log_evidence", lambda w: model.log_evidence(case.informed, first, w), weights)
         with given(f"a batch of {size} sets of hyperparameters"):
             raw = model.update(case.informed, first, weights)  # its fields may differ in shape
@@ -116,8 +116,8 @@ def extremes_stay_finite(case: Case) -> None:
         if start.size(study) == 0:
             continue
         with given(f"{start.baseline} after {study} at the weights {weights}"):
-            batch = hypers.batched(start, start.update(start.initial(), study, weights), 4)
-            proper = hypers.take(batch, np.broadcast_to(start.is_proper(batch), 4))
+            batch = conjugate.batched(start, start.update(start.initial(), study, weights), 4)
+            proper = conjugate.take(batch, np.broadcast_to(start.is_proper(batch), 4))
             for current in (study, case.planned) if len(proper[0]) else ():
                 evidence = start.log_evidence(proper, current, 1.0)
                 require(np.isfinite(evidence), f"the log evidence of {current} is {evidence}")
@@ -145,12 +145,12 @@ def extremes_keep_their_digits(case: Case) -> None:
     for study in map(case.unfitted.study, case.example.extreme):
         for start in (case.build(), case.unfitted):
             model = start.for_studies([*case.studies, study])
-            prior = hypers.updated(model, model.initial(), [study], np.array([PART]))
+            prior = conjugate.updated(model, model.initial(), [study], np.array([PART]))
             if model.size(study) == 0 or not model.is_proper(prior):
                 continue
             with given(f"{model.baseline}; {study} at weight {PART}, and then again"):
                 after = model.update(prior, study, 1.0)
-                points = model.draw(hypers.batched(model, after, 9), np.random.default_rng(0))
+                points = model.draw(conjugate.batched(model, after, 9), np.random.default_rng(0))
                 terms = model.log_joint(prior, points), model.log_likelihood(study, points)
                 implied = sum(terms) - model.log_joint(after, points)
                 allowed = 1e-3 + EXACT * np.abs(terms).sum(axis=0)
@@ -200,7 +200,7 @@ def objects_pickle(case: Case) -> None:
 def calls_are_pure(case: Case) -> None:
     """No method changes its inputs, and the same seed gives the same draws."""
     model, study, weights = case.model, case.planned, np.linspace(0.1, 1, 7)
-    batch = hypers.batched(model, case.informed, 7)
+    batch = conjugate.batched(model, case.informed, 7)
     calls: list[tuple[str, Any]] = [
         *(("study", [data]) for data in (case.example.observations or case.example.studies)[:1]),
         ("update", [batch, study, weights]),

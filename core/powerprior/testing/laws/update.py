@@ -12,8 +12,10 @@ import numpy as np
 from powerprior.basics.arrays import Values
 from powerprior.errors import InputError
 from powerprior.fitting.power_prior import PowerPrior
-from powerprior.interfaces import hyper as hypers
-from powerprior.interfaces.likelihood import Model, Parameters, Study
+from powerprior.interfaces import conjugate
+from powerprior.interfaces.conjugate import Conjugate
+from powerprior.interfaces.likelihood import Parameters
+from powerprior.interfaces.study import Study
 from powerprior.testing.case import PART, Case, with_each_number
 from powerprior.testing.integration import Cloud, ParameterGrid
 from powerprior.testing.law import EXACT, INTEGRATED, Skip, agree, given, law, require
@@ -43,7 +45,7 @@ def weight_zero_ignores_a_study(case: Case) -> None:
     with given(f"the default baseline; {case.studies[0]} at weight 0, then all studies"):
         start = default.initial()
         ignored = default.update(start, case.studies[0], np.float64(0))
-        found, expected = (hypers.updated(default, h, case.studies) for h in (ignored, start))
+        found, expected = (conjugate.updated(default, h, case.studies) for h in (ignored, start))
         case.same_belief(found, expected, default)
 
 
@@ -81,10 +83,12 @@ def order_does_not_matter(case: Case) -> None:
         orders = (case.studies, weights), (case.studies[::-1], weights[::-1])
         start = model.initial()
         with given(f"{words} baseline; the studies at weights {weights}, then reversed"):
-            forward, backward = (hypers.updated(model, start, *order) for order in orders)
+            forward, backward = (conjugate.updated(model, start, *order) for order in orders)
             case.same_belief(backward, forward, model)
             if model.is_proper(start):
-                forward, backward = (hypers.log_evidence(model, start, *order) for order in orders)
+                forward, backward = (
+                    conjugate.joint_log_evidence(model, start, *order) for order in orders
+                )
                 agree("the joint log evidence", backward, forward)
 
 
@@ -112,7 +116,7 @@ def evidence_obeys_bayes_rule(case: Case) -> None:
             agree("the log evidence", found, implied, EXACT * (1 + abs(implied)))
 
 
-def _implied_evidence(case: Case, hyper: hypers.Hyper, study: Study, weight: float) -> Values:
+def _implied_evidence(case: Case, hyper: conjugate.Hyper, study: Study, weight: float) -> Values:
     model, after = case.model, case.model.update(hyper, study, weight)
     points = case.draws(after, 7)  # the data may rule out other values, as a uniform's largest does
     joint = model.log_joint(hyper, points) + weight * model.log_likelihood(study, points)
@@ -148,7 +152,7 @@ def proper_means_usable(case: Case) -> None:
     """`is_proper` accepts just the hyperparameters that give a distribution and an evidence."""
     for model, weight in itertools.product(_near_the_edge(case), [0.0, 1e-3, 1.0]):
         with given(f"{model.baseline} after {case.planned} at weight {weight}"):
-            hyper = hypers.updated(model, model.initial(), [case.planned], np.array([weight]))
+            hyper = conjugate.updated(model, model.initial(), [case.planned], np.array([weight]))
             if not model.is_proper(hyper):
                 require(not _has_density(case, model, hyper), "is_proper refuses a proper prior")
                 continue
@@ -163,7 +167,7 @@ def proper_means_usable(case: Case) -> None:
             require(case.model.is_proper(hyper), "data made a proper prior improper")
 
 
-def _near_the_edge(case: Case) -> Iterator[Model]:
+def _near_the_edge(case: Case) -> Iterator[Conjugate]:
     """The default baseline, and the example's with each number in turn at 0 and just above."""
     yield case.default_model
     for small in (0, 0.01):
@@ -172,7 +176,7 @@ def _near_the_edge(case: Case) -> Iterator[Model]:
                 yield case.build(baseline=baseline).for_studies(case.studies)
 
 
-def _has_density(case: Case, model: Model, hyper: hypers.Hyper) -> bool:
+def _has_density(case: Case, model: Conjugate, hyper: conjugate.Hyper) -> bool:
     try:
         logs = model.log_joint(hyper, case.points)
         levels = [model.marginal(hyper, name).cdf(x) for name, x in case.points.items()]

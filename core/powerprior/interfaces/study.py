@@ -1,0 +1,210 @@
+"""One study's data, and how a model reads, describes and plans it. There is no mathematics here."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+import attrs
+
+from powerprior.basics.fields import as_fraction, as_label, build, checked
+from powerprior.errors import InputError, UnsupportedError, unknown
+
+MOST_STUDIES = 500
+#: The key under which a study's mapping may hand back the checks of its observations.
+CHECKS = "_checks"
+
+
+class Check(NamedTuple):
+    """A test of one of a model's assumptions on one study's observations."""
+
+    #: What is assumed, to follow "the model's assumption of", such as "a constant hazard".
+    assumption: str
+    #: The chance of so large a departure if the assumption holds.
+    probability: float
+    #: What the observations show, as a clause with its figures.
+    finding: str
+
+
+class _Checked:
+    # No attrs field, so that a plugin's `attrs.asdict(study)` gives the data alone.
+    __slots__ = ("_checks",)
+
+
+@attrs.frozen(kw_only=True)
+class Study(_Checked):
+    """One study's data. A plugin subclasses it and adds validated fields."""
+
+    study: str | None = checked(as_label, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (type(self), attrs.asdict(self, recurse=False), checks_of(self))
+
+
+StudyT = TypeVar("StudyT", bound=Study)
+MethodT = TypeVar("MethodT", bound=Callable[..., Any])
+
+
+def checks_of(study: Study) -> tuple[Check, ...]:
+    """What `check_observations` found, if the study came as raw observations."""
+    return getattr(study, "_checks", ())
+
+
+def with_label(study: StudyT, label: str | None, checks: Iterable[Any] | None = None) -> StudyT:
+    """A copy with this label, and with these checks or else its own."""
+    copy = attrs.evolve(study, study=label)
+    try:
+        given = checks_of(study) if checks is None else checks
+        found = [Check(str(what), as_fraction("a check", p), str(seen)) for what, p, seen in given]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"each check must be a plugin.Check: {error}") from None
+    object.__setattr__(copy, "_checks", tuple(found))
+    return copy
+
+
+def _restored(cls: type[Study], values: dict[str, Any], checks: tuple[Check, ...]) -> Study:
+    study = object.__new__(cls)
+    for name, value in (values | {"_checks": checks}).items():
+        object.__setattr__(study, name, value)
+    return study
+
+
+@attrs.frozen(kw_only=True)
+class Layout:
+    """One way in which a table can hold a model's data. Columns not named here are not data."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    #: The columns that hold labels. The others hold numbers.
+    text: tuple[str, ...] = ()
+    #: Whether a row is one observation, so that `study` gets a sequence for each column.
+    observations: bool = False
+
+
+def optional(method: MethodT) -> MethodT:
+    """Marks a stand-in for a capability, which a model `supports` only by overriding it."""
+    method.is_stand_in = True  # type: ignore[attr-defined]
+    return method
+
+
+class StudyReader(Generic[StudyT]):
+    """The part of a model that deals with its data. Only `study_type` is required."""
+
+    __slots__ = ()
+
+    #: The name that users call the model by.
+    name: ClassVar[str]
+    #: The class of one study.
+    study_type: ClassVar[type[Study]]
+    #: The study's fields that are random. A planned study has stand-ins there.
+    outcome_fields: ClassVar[tuple[str, ...]] = ()
+    #: The study's field that holds its size, and what that counts.
+    size_field: ClassVar[str | None] = None
+    size_unit: ClassVar[str] = "patients"
+    #: The columns that `from_observations` takes. The first marks a mapping as raw observations.
+    observation_fields: ClassVar[tuple[str, ...]] = ()
+
+    # Reading
+
+    def study(self, data: Mapping[str, Any] | Study) -> StudyT:
+        """A validated study from a mapping of summaries or of raw observations."""
+        study: Any = data
+        raw = self.observation_fields
+        if isinstance(data, Mapping) and CHECKS in data:
+            study = self.study({key: data[key] for key in data if key != CHECKS})
+            study = with_label(study, study.study, data[CHECKS])
+        elif isinstance(data, Mapping) and raw and raw[0] in data:
+            for key in data.keys() - {*raw, "study"}:
+                raise unknown("field of raw observations", key, (*raw, "study"))
+            study = self.from_observations(data)
+            study = with_label(
+                study, data.get("study"), tuple(self.check_observations(data, study))
+            )
+        elif not isinstance(data, self.study_type):
+            study = build(self.study_type, data)
+        return study  # type: ignore[no-any-return]
+
+    def for_studies(self, studies: Sequence[StudyT]) -> Self:
+        """This model, fitted to the shape of the data, such as its number of categories.
+
+        Called with the history, and again with all studies when current data arrive. Refuse
+        studies that do not go together here.
+        """
+        return self
+
+    def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
+        """The ways to read a table with these column names. The first that it satisfies is used."""
+        own = [field for field in attrs.fields(self.study_type) if field.name != "study"]
+        summaries = Layout(
+            required=tuple(field.name for field in own if field.default is attrs.NOTHING),
+            optional=tuple(field.name for field in own if field.default is not attrs.NOTHING),
+        )
+        # A table's other columns are ignored, so a misnamed optional one would go unseen.
+        raw = Layout(required=self.observation_fields, observations=True)
+        return (summaries, raw) if raw.required else (summaries,)
+
+    @optional
+    def from_observations(self, columns: Mapping[str, Any]) -> StudyT:
+        """A study from one sequence for each of `observation_fields`."""
+        raise self.lacks("from_observations")
+
+    @optional
+    def check_observations(self, columns: Mapping[str, Any], study: StudyT) -> Iterable[Check]:
+        """Tests of the model's assumptions on the valid raw observations that gave `study`."""
+        return ()
+
+    # Describing and planning
+
+    def size(self, study: StudyT) -> float | None:
+        """The study's size in `size_unit`, if known. The core skips a study of size 0."""
+        return getattr(study, self.size_field) if self.size_field else None
+
+    def outcomes(self, study: StudyT) -> dict[str, float]:
+        """The study's random figures, under the names that `predictive` uses."""
+        return {name: getattr(study, name) for name in self.outcome_fields}
+
+    def data(self, study: StudyT) -> dict[str, Any]:
+        """The study as outputs show it: a few plain numbers, or short lists of them."""
+        return attrs.asdict(study, filter=lambda field, _: field.name != "study")
+
+    @optional
+    def counts(self, study: StudyT) -> dict[str, float]:
+        """The counts that a discount multiplies."""
+        raise self.lacks("counts")
+
+    def planned(self, size: float | None = None, **fields: Any) -> StudyT:
+        """A study that has not been run, from its size or from its fields that are not random."""
+        if size is not None:
+            if self.size_field is None:
+                raise self.lacks("size_field")
+            fields[self.size_field] = size
+        try:
+            return self.study(dict.fromkeys(self.outcome_fields, 0) | fields)
+        except InputError:
+            # Nothing reads the outcomes, but they must be valid, and a total cost cannot be 0.
+            stand_in = fields.get(self.size_field or "", 1)
+            with contextlib.suppress(InputError):
+                return self.study(dict.fromkeys(self.outcome_fields, stand_in) | fields)
+            raise
+
+    def supports(self, capability: str) -> bool:
+        """Whether the model has the optional method named `capability`."""
+        return not hasattr(getattr(type(self), capability), "is_stand_in")
+
+    def lacks(self, capability: str) -> UnsupportedError:
+        """The refusal for a capability that the model does not support."""
+        return UnsupportedError(f"the model {self.name!r} does not provide {capability}")
+
+
+def study_names(studies: Sequence[Study]) -> tuple[str, ...]:
+    """Each study's label, or its place in the history if it has none."""
+    return tuple(study.study or f"study {place}" for place, study in enumerate(studies, 1))
+
+
+def study_index(studies: Sequence[Study], name: object) -> int:
+    """Where the study of this name stands."""
+    names = study_names(studies)
+    if str(name) not in names:
+        raise unknown("historical study", name, names)
+    return names.index(str(name))

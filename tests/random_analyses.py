@@ -1,21 +1,39 @@
 """Seeded random analyses over all models and rules: python tests/random_analyses.py FIRST STOP
 
+The options are random too: `upper`, SciPy priors, discounts by label, an order's steps, the
+model's constants, `tolerance`, `quadrature` and `seed`.
+
 Every fit must give finite, ordered figures with no warning, or a refusal that the input explains.
 Every tenth is also compared with an independent route.
 """
 
 import collections
+import functools
 import sys
 import time
 import warnings
+from typing import NamedTuple
 
+import mpmath as mp
 import numpy as np
+from scipy import stats
 
-import powerprior as pp
-from powerprior.errors import ImproperError
 from support import oracle
+import powerprior as pp
+from powerprior.errors import ImproperError, ToleranceError
 
 RULES = ["learned", "shared", "fixed", "each", "ordered", "empirical", "robust", "unnormalized"]
+#: The rules that learn a separate discount for each study.
+SEPARATE = "learned", "ordered", "unnormalized"
+ADDITIVE = "beta-binomial", "poisson", "exponential", "normal"
+#: None of these changes a posterior, so the oracle need not know them.
+CONSTANTS = {
+    "exponential": [{"follow_up": 2.0}, {"event_driven": True}],
+    "linear": [{"coefficients": ["intercept", "dose"]}],
+    "multinomial": [{"categories": ["none", "mild", "severe"]}],
+    "normal": [{"sigma": 1e-3}, {"sigma": 40.0}],
+}
+NewBeta = stats.make_distribution(stats.beta)
 
 
 def log_uniform(rng, low, high):
@@ -65,63 +83,203 @@ def random_data(rng, name, count, proper):
     return baseline if proper or rng.random() < 0.3 else {}, studies[:-1], studies[-1]
 
 
+class Case(NamedTuple):
+    name: str
+    kind: str
+    #: The Beta prior of a learned discount, and where it is cut off.
+    shapes: list
+    upper: float
+    rule: object
+    constants: dict
+    #: The fit's `tolerance`, `quadrature` and `seed`, where they are given.
+    options: dict
+    baseline: dict
+    historical: list
+    current: dict
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def random_options(rng, name, kind, learned):
+    """Options for a fit with this many learned discounts."""
+    has_table = name in ADDITIVE and kind != "ordered"
+    rules = {
+        "adaptive": learned == 1,
+        "grid": learned == 1,
+        "product": learned <= 3,
+        "nested": learned == 2,
+        "table": learned > 1 and has_table,
+        "quasi-monte-carlo": learned > 1,
+    }
+    options = {}
+    if rng.random() < 0.2:
+        options["quadrature"] = pick(rng, [rule for rule, applies in rules.items() if applies])
+    if rng.random() < 0.2:
+        is_sampled = "quasi-monte-carlo" in options.values() or (learned > 3 and not has_table)
+        options["tolerance"] = log_uniform(rng, 5e-4 if is_sampled else 1e-8, 1e-2)
+    if rng.random() < 0.2:
+        options["seed"] = int(rng.integers(2**32))
+    return options
+
+
 def random_case(seed):
     rng = np.random.default_rng(seed)
     name = str(rng.choice(sorted(oracle.FAMILIES)))
-    kind = str(rng.choice(RULES, p=[0.5, 0.1, 0.08, 0.05, 0.04, 0.12, 0.05, 0.06]))
-    count = int(rng.choice([1, 2, 3, 5, 12], p=[0.8, 0.14, 0.03, 0.025, 0.005]))
+    kind = str(rng.choice(RULES, p=[0.44, 0.1, 0.08, 0.08, 0.06, 0.11, 0.05, 0.08]))
+    count = int(rng.choice([1, 2, 3, 5, 12], p=[0.75, 0.16, 0.04, 0.045, 0.005]))
     extreme = rng.random() < 0.3
     shapes = [log_uniform(rng, 0.03, 500) if extreme else rng.choice([0.5, 1, 1, 2]) for _ in "ab"]
+    upper = pick(rng, [1.0, 1.0, 1.0, rng.uniform(0.05, 1), log_uniform(rng, 1e-3, 1)])
+    form = rng.choice(["shapes", "frozen", "new style"], p=[0.7, 0.15, 0.15])
     discounts = [rng.choice([0, 1, rng.random(), log_uniform(rng, 1e-9, 1)]) for _ in range(count)]
+    labels = [f"trial {k}" for k in rng.permutation(count)] if rng.random() < 0.4 else None
+    order = rng.permutation(count)
+
+    def learned(rule):
+        if form == "shapes":
+            return rule(*shapes, upper=upper)
+        prior = stats.beta(*shapes) if form == "frozen" else NewBeta(a=shapes[0], b=shapes[1])
+        return rule(prior, upper=upper)
+
+    def by_study(entries):
+        return {labels[k]: entries[k] for k in order} if labels else entries
+
+    if kind == "ordered":
+        steps = pick(rng, [rng.choice([0.5, 1, 3]), rng.uniform(0.5, 4, count + 1).tolist()])
+        shapes = np.broadcast_to(steps, count + 1)[:2].tolist()  # the prior, if there is one study
     rule = {
-        "learned": lambda: pp.Learned(*shapes),
-        "shared": lambda: pp.Shared(*shapes),
-        "fixed": lambda: discounts,
-        "each": lambda: [pp.Learned(*shapes, upper=rng.uniform(0.05, 1)), *discounts[1:]],
-        "ordered": lambda: pp.Ordered(rng.permutation(count), rng.choice([0.5, 1, 3])),
-        "empirical": lambda: pp.EmpiricalBayes(upper=rng.choice([1, 0.5])),
-        "robust": lambda: pp.Robust(rng.random()),
-        "unnormalized": lambda: pp.Unnormalized(*shapes),
+        "learned": lambda: learned(pp.Learned),
+        "shared": lambda: learned(pp.Shared),
+        "fixed": lambda: by_study(discounts),
+        "each": lambda: by_study([learned(pp.Learned), *discounts[1:]]),
+        "ordered": lambda: pp.Ordered(
+            [labels[k] for k in order] if labels else order, steps, upper=upper
+        ),
+        "empirical": lambda: pp.EmpiricalBayes(upper=upper),
+        "robust": lambda: pp.Robust(rng.random(), upper=upper),
+        "unnormalized": lambda: learned(pp.Unnormalized),
     }[kind]()
-    data = random_data(rng, name, count, proper=kind in ("robust", "unnormalized"))
-    return name, kind, shapes, rule, *data
+    constants = pick(rng, [{}, *CONSTANTS.get(name, [])])
+    options = random_options(rng, name, kind, count if kind in SEPARATE else 1)
+    baseline, historical, current = random_data(
+        rng, name, count, proper=kind in ("robust", "unnormalized")
+    )
+    for study, label in zip(historical, labels or (), strict=False):
+        study["study"] = label
+    return Case(name, kind, shapes, upper, rule, constants, options, baseline, historical, current)
+
+
+def entries(case):
+    """The entries of a list or dict of discounts, in the order of the studies."""
+    if isinstance(case.rule, dict):
+        return [case.rule[study["study"]] for study in case.historical]
+    return case.rule
+
+
+def one_discount_miss(fit, case, step):
+    """As `oracle.one_discount_miss`, with `upper`, fixed discounts beside it, or no 1 / C(a)."""
+    family = functools.partial(oracle.FAMILIES[case.name], case.baseline)
+    with mp.workdps(oracle.DIGITS):
+        alpha, beta, upper = map(mp.mpf, (*case.shapes, case.upper))
+        fixed = [mp.mpf(float(a)) for a in entries(case)[1:]] if case.kind == "each" else []
+        # The rule works in the logit of a / upper. A prior that peaks past the cut piles up at it.
+        peak = max(alpha, 1) / (max(alpha, 1) + max(beta, 1))
+        centre = mp.log(peak / max(upper - peak, peak / max(alpha, 1)))
+        width = min(1, 2 * mp.sqrt(1 / alpha + 1 / beta) / max(1 - peak / upper, 1e-9))
+        mass = mp.betainc(alpha, beta, 0, upper)
+        reach = float(mp.asinh(max(110, 45 / alpha, 45 / beta) / width))
+        t, rows, priors = np.arange(-reach, reach, step), [], []
+        for point in t:
+            logit = centre + width * mp.sinh(point)
+            a, room = upper / (1 + mp.exp(-logit)), 1 / (1 + mp.exp(logit))
+            weights = [max(a, mp.mpf(10) ** -45)] * (len(case.historical) - len(fixed)) + fixed
+            weighted = list(zip(case.historical, weights, strict=True))
+            before = family(weighted)[0]
+            after, *theta = family([*weighted, (case.current, mp.mpf(1))])
+            prior = a**alpha * (1 - upper + upper * room) ** (beta - 1) * room / mass
+            prior *= width * mp.cosh(point) * (mp.exp(before) if case.kind == "unnormalized" else 1)
+            priors.append(prior)
+            rows.append((prior * mp.exp(after - before), a, *theta))
+
+        def place(a):
+            return float(mp.asinh((mp.log(a / max(upper - a, 1e-30)) - centre) / width))
+
+        def misses(k):
+            total = sum(priors[::k]) * step * k if case.kind == "unnormalized" else 1
+            scaled = [(weight / total, *rest) for weight, *rest in rows[::k]]
+            return oracle._misses(fit, t[::k], scaled, place)
+
+        fine, coarse = misses(1), misses(2)
+    return np.abs(fine).max(), np.abs(fine - coarse).max()
+
+
+def robust_miss(fit, case):
+    """The larger miss of a robust mixture's log evidence and mean discount."""
+    family = functools.partial(oracle.FAMILIES[case.name], case.baseline)
+    with mp.workdps(oracle.DIGITS):
+        masses = []
+        for a, weight in (0, 1 - case.rule.weight), (case.upper, case.rule.weight):
+            weighted = [(study, mp.mpf(a)) for study in case.historical]
+            after = family([*weighted, (case.current, mp.mpf(1))])[0]
+            masses.append(weight * mp.exp(after - family(weighted)[0]))
+        rounding = 16 * np.spacing(abs(fit.log_evidence))
+        evidence = abs(fit.log_evidence - mp.log(sum(masses))) - rounding
+        discount = abs(fit.discounts[0].mean() - case.upper * masses[1] / sum(masses))
+        return float(max(evidence, discount))
 
 
 def run(seed, compare):
     """What happened to one analysis. A fault raises."""
-    name, kind, shapes, rule, baseline, historical, current = random_case(seed)
-    model = pp.model(name, baseline=baseline)
+    case = random_case(seed)
+    kind, options, data = case.kind, case.options, (case.baseline, case.historical, case.current)
+    model = pp.model(case.name, baseline=case.baseline, **case.constants)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         try:
-            fit = pp.fit(model, historical=historical, current=current, discount=rule)
+            fit = pp.fit(
+                model,
+                historical=case.historical,
+                current=case.current,
+                discount=case.rule,
+                **options,
+            )
         except ImproperError:
-            assert not baseline, "a proper baseline was refused"
+            assert not case.baseline, "a proper baseline was refused"
             return "improper"
+        except ToleranceError:
+            if options.keys() & {"tolerance", "quadrature"}:
+                return "refused for the tolerance or the rule that was asked for"
+            raise
         assert "nan" not in str(fit.summary()).lower().split()
     for each in (*fit.parameters.values(), *fit.discounts):
         (low, high), (_, sd, lower, median, upper) = each.support(), each.figures
         assert low <= lower <= median <= upper <= high, each.figures
         assert sd >= 0, each.figures
+    if kind in ("fixed", "each"):
+        for each, entry in zip(fit.discounts, entries(case), strict=True):
+            assert isinstance(entry, pp.Learned) or each.mean() == entry, "another study's discount"
+    if kind != "fixed":
+        for each in fit.discounts[: 1 if kind == "each" else None]:
+            assert each.figures.upper <= case.upper, f"{each.figures} passes upper={case.upper}"
     error = fit.numerical_error
-    assert 0 <= error <= 1e-3
+    assert 0 <= error <= options.get("tolerance", 1e-3)
     if not compare:
         return "sound"
-    if kind == "shared" or (kind == "learned" and len(historical) == 1):
+    if kind in ("shared", "each") or (kind in SEPARATE and len(case.historical) == 1):
         for step in (1 / 48, 1 / 200, 1 / 1000):
-            miss, own = oracle.one_discount_miss(
-                fit, name, baseline, historical, current, shapes, step
-            )
+            miss, own = one_discount_miss(fit, case, step)
             if own < 1e-8:
                 break
         assert miss <= error + own + 1e-10, f"off by {miss:.1e}, but claims {error:.1e}"
         return "agrees with 80 digits" if own < 1e-8 else "agrees with a coarse oracle"
-    if kind in ("fixed", "empirical"):
-        miss = oracle.fixed_miss(fit, name, baseline, historical, current)
+    if kind not in SEPARATE:
+        miss = (
+            robust_miss(fit, case) if kind == "robust" else oracle.fixed_miss(fit, case.name, *data)
+        )
         assert miss <= 1e-9, f"off by {miss:.1e}"
         return "agrees with 80 digits"
-    if fit.weighted.quadrature is None:
-        return "sound"
     check = fit.cross_check()
     assert check.agrees, str(check)
     return "agrees with another rule"
@@ -135,8 +293,9 @@ def main(first, stop):
             outcomes[run(seed, compare=seed % 10 == 0)] += 1
         except Exception as error:
             outcomes[type(error).__name__] += 1
-            name, _, _, rule, _, historical, _ = random_case(seed)
-            print(seed, name, len(historical), rule, repr(error)[:200], flush=True)
+            case = random_case(seed)
+            what = case.name, case.constants, len(case.historical), case.rule, case.options
+            print(seed, *what, repr(error)[:200], flush=True)
         slowest = max(slowest, (round(time.process_time() - start, 1), seed))
     print(dict(outcomes), "slowest (seconds, seed):", slowest)
 

@@ -5,7 +5,7 @@ import pytest
 from random_analyses import random_case, run
 
 # Many studies at extreme sizes can take seconds each, so the quick run keeps to one or two.
-SEEDS = [seed for seed in range(260) if len(random_case(seed)[5]) <= 2]
+SEEDS = [seed for seed in range(260) if len(random_case(seed).historical) <= 2]
 
 
 @pytest.mark.parametrize("part", range(4))

@@ -18,9 +18,9 @@ import mpmath as mp
 import numpy as np
 from scipy import stats
 
-from support import oracle
 import powerprior as pp
 from powerprior.errors import ImproperError, ToleranceError
+from support import oracle
 
 RULES = ["learned", "shared", "fixed", "each", "ordered", "empirical", "robust", "unnormalized"]
 #: The rules that learn a separate discount for each study.

@@ -265,7 +265,7 @@ def test_compare_maps_log_odds_back_and_refuses_other_scales():
         (pp.Shared(), pp.Shared()),
         ([0.2, 0.9, pp.Learned()], [0.2, pp.Learned()]),
         ({"study 3": 1, "study 1": 0.2, "study 2": 0}, [0.2, 1]),
-        (pp.Ordered([2, 1, 0]), pp.Ordered([1, 0])),
+        (pp.Ordered([2, 1, 0]), pp.Ordered([1, 0], [1, 2, 1])),
         (pp.Ordered([2, 1, 0], [1, 2, 3, 4]), pp.Ordered([1, 0], [1, 5, 4])),
     ],
 )

@@ -158,7 +158,16 @@ class Belief:
     @property
     def borrowed(self):
         size = self.family.moment_size
-        return size(self) - size(self.at(0.0)) if size else self.by_variance_ratio
+        if not size:
+            return self.by_variance_ratio
+        added = size(self) - size(self.at(0.0))
+        if "follow_up" not in self.family.constants:
+            return added
+        # Sizes count patients followed as planned, so they are scaled to the history's own.
+        sizes = [self.family.size(study) for study in self.history]
+        if len(self.weights) == 1:
+            return self.nodes[0] @ sizes
+        return added * sum(sizes) / (size(self.at(1.0)) - size(self.at(0.0)))
 
     @property
     def elir(self):

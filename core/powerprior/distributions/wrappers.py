@@ -1,9 +1,9 @@
 """Distributions made from others: a SciPy family, or a monotone transform."""
 
 from __future__ import annotations
-import warnings
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 

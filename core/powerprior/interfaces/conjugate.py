@@ -180,7 +180,9 @@ class ConjugatePosteriors(Posteriors):
 
     def __getitem__(self, rows: int | slice | Array) -> ConjugatePosteriors:
         hyper = take(self.batch, rows)
-        return ConjugatePosteriors(self.model, hyper, None if isinstance(rows, int) else len(hyper[0]), True)
+        return ConjugatePosteriors(
+            self.model, hyper, None if isinstance(rows, int) else len(hyper[0]), True
+        )
 
     def given(self, studies: Sequence[Study]) -> Posteriors:
         return ConjugatePosteriors(self.model, updated(self.model, self.hyper, studies), self.rows)

@@ -161,12 +161,12 @@ class Belief:
         if not size:
             return self.by_variance_ratio
         added = size(self) - size(self.at(0.0))
-        if "follow_up" not in self.family.constants:
+        if "follow_up" not in getattr(self.family, "constants", ()):
             return added
         # Sizes count patients followed as planned, so they are scaled to the history's own.
         sizes = [self.family.size(study) for study in self.history]
         if len(self.weights) == 1:
-            return self.nodes[0] @ sizes
+            return self.discounts[0] @ sizes
         return added * sum(sizes) / (size(self.at(1.0)) - size(self.at(0.0)))
 
     @property

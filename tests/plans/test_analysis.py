@@ -71,7 +71,7 @@ def test_a_rule_on_a_single_arm(run, arm, shapes):
 def test_a_rule_that_does_not_fit_the_table_is_refused(run):
     assert "give it a scale" in run(TWO_ARMS, "--above 0 --probability 0.9")
     assert "needs a probability" in run(TWO_ARMS, "--above 0 --scale difference")
-    assert "only a control arm" in run(["control"], "--scale ratio")
+    assert "needs a treatment arm" in run(["control"], "--scale ratio")
     assert "needs a treatment arm" in run(["control"], "--scale ratio --above 1 --probability 0.9")
     assert "unknown parameter 'sd'" in run(["control"], "--parameter sd")
 

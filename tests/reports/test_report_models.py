@@ -49,10 +49,7 @@ def test_an_analysis_of_each_model_is_whole_and_reproduces(name, arms):
     treatment = pp.fit(model, current=treated) if arms == 2 else None
     report = pp.report(fit, treatment=treatment, success=rule)
     assert report.missing == ()
-    assert all(
-        html.escape(line, quote=False) in report.html.replace("&#39;", "'")
-        for line in model.assumptions
-    )
+    assert all(html.escape(line) in report.html for line in model.assumptions)
     assert reproduced(report) == report.html
 
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import csv
-import html
 import io
 import os
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -14,7 +12,7 @@ import attrs
 import numpy as np
 
 from powerprior.basics import output, text
-from powerprior.basics.text import Printable
+from powerprior.basics.content import Block, Printable, Text, TextTable, as_html, as_text
 from powerprior.errors import UnsupportedError, unknown
 
 if TYPE_CHECKING:
@@ -23,6 +21,8 @@ if TYPE_CHECKING:
 Cell = str | float | bool | None
 #: A longer table shows only its first and last rows as a prompt's or a notebook's echo.
 _MOST_ECHOED = 60
+_WORDS = {"estimate": "mean", "lower": "2.5%", "upper": "97.5%", "max": "maximum"}
+_WORDS |= {"ess": "ESS", "mse": "MSE", "one": "I"}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -42,6 +42,8 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
     #: A line above the table, and sentences below it.
     title: str = ""
     notes: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    #: The columns that say which row is which. A row with a `reason` shows only those and that.
+    labels: tuple[str, ...] = ()
     #: Columns that are saved, but not printed.
     hidden: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
 
@@ -112,54 +114,35 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
 
     def to_html(self, most_rows: int | None = None) -> str:
         """The printed table as an HTML fragment, with all text escaped."""
-
-        def tagged(tag: str, content: str, attributes: str = "") -> str:
-            return (
-                f"<{tag}{attributes}>{html.escape(content)}</{tag}>"
-                if content
-                else f"<{tag}></{tag}>"
-            )
-
-        def line(tag: str, cells: list[str]) -> str:
-            return f"<tr>{''.join(map(tagged, [tag] * len(cells), cells, sides))}</tr>"
-
-        (headings, *rows), is_text = self._printed(most_rows)
-        sides = [f' style="text-align: {"left" if left else "right"}"' for left in is_text]
-        caption = tagged("caption", self.title) if self.title else ""
-        body = "\n".join(line("td", row) for row in rows)
-        table = (
-            f"<table>{caption}<thead>{line('th', headings)}</thead><tbody>{body}</tbody></table>"
-        )
-        return "\n".join([table, *(tagged("p", note) for note in self.notes)])
+        return as_html(self.blocks(most_rows))
 
     def _repr_html_(self) -> str:
         return self.to_html(_MOST_ECHOED)
 
-    def __str__(self) -> str:
-        return self._text(None)
-
     def __repr__(self) -> str:
-        return self._text(_MOST_ECHOED)
+        return as_text(self.blocks(_MOST_ECHOED))
 
-    def _text(self, most_rows: int | None) -> str:
-        rows, is_text = self._printed(most_rows)
-        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        padded = [
-            [c.ljust(w) if left else c for c, w, left in zip(row, widths, is_text, strict=True)]
-            for row in rows
+    def blocks(self, most_rows: int | None = None) -> Iterator[Block]:
+        """The table without its hidden and empty columns, and its notes."""
+        left_out = *self.hidden, "reason"
+        names = [n for n in self.columns if n not in left_out and set(self[n]) - {None, ""}]
+        rows = [
+            [*(self.shown(name, row) for name in (*self.labels, "reason"))]
+            if row.get("reason")
+            else [self.shown(name, row) for name in names]
+            for row in self
         ]
-        notes = (textwrap.fill(note, 100, subsequent_indent="  ") for note in self.notes)
-        table = text.table(padded, left=0) if widths else "(no rows)"
-        return "\n\n".join(filter(None, [self.title, table, "\n".join(notes)]))
-
-    def _printed(self, most_rows: int | None) -> tuple[list[list[str]], list[bool]]:
-        """The headings and rows as text, without empty columns, and which columns hold text."""
-        names = [n for n in self.columns if n not in self.hidden and set(self[n]) - {None, ""}]
-        rows = [[self.shown(name, row) for name in names] for row in self]
         if most_rows is not None and len(rows) > most_rows:
             rows[most_rows // 2 : len(rows) - most_rows // 2] = [["..."] * len(names)]
-        is_text = [any(isinstance(cell, str | bool) for cell in self[name]) for name in names]
-        return [[name.replace("_", " ") for name in names], *rows], is_text
+        if rows and all(row.get("reason") for row in self):
+            names = [*self.labels, "reason"]
+        words = {i for i, n in enumerate(names) if any(isinstance(c, str | bool) for c in self[n])}
+        headings = [name.replace("_", " ") for name in names]
+        # A boundary's columns are named after a model's outcome, which must stay as it is.
+        full = list(map(heading, names)) if words else ()
+        table = TextTable(headings, rows, words, self.title, full)
+        yield table if names else Text(" ".join(filter(None, [self.title, "(no rows)"])))
+        yield from (Text(note, "note") for note in self.notes)
 
     def shown(self, column: str, row: Mapping[str, Cell]) -> str:
         """One cell as it is printed."""
@@ -167,8 +150,14 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
         if isinstance(cell, bool):
             return "yes" if cell else "no"
         if isinstance(cell, float):
-            return f"{cell:.0e}" if cell and column == "numerical_error" else text.number(cell)
+            return text.error_text(cell) if column == "numerical_error" else text.number(cell)
         return "" if cell is None else " ".join(str(cell).split())
+
+
+def heading(column: str) -> str:
+    """A column's name as a page shows it."""
+    words = " ".join(_WORDS.get(word, word) for word in column.split("_"))
+    return words[:1].upper() + words[1:]
 
 
 def _plain(value: Any) -> Any:

@@ -13,7 +13,7 @@ from pathlib import Path
 from powerprior.basics.output import check_output, to_json
 from powerprior.cli.options import add_json_option, add_plan_options, read_plan
 from powerprior.errors import InputError, PowerPriorError
-from powerprior.plans.design import planned_design
+from powerprior.plans.design import PlannedDesign
 
 _MOST_WORKERS = 256
 #: Windows cannot wait on more processes at once. No result depends on their number.
@@ -33,10 +33,11 @@ def run(arguments: argparse.Namespace) -> None:
     check_output(saved, [arguments.file, arguments.plan, plan.data])
     try:
         with _pool(arguments.workers) as executor:
-            study = planned_design(plan, executor=executor)
+            study = PlannedDesign.of(plan, executor=executor)
+            shown = to_json("design", study.to_dict()) if arguments.json else str(study)
     except BrokenExecutor:
         raise PowerPriorError("a worker process died; try fewer --workers") from None
-    print(to_json("design", study.to_dict()) if arguments.json else study)
+    print(shown)
     if saved:
         if study.characteristics is None:
             raise InputError("--csv saves the scenarios' rows, and [design] gives no true values")

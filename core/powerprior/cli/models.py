@@ -9,8 +9,8 @@ from typing import Any
 
 import attrs
 
+from powerprior.basics.content import Facts, as_text
 from powerprior.basics.output import to_json
-from powerprior.basics.text import table
 from powerprior.cli.options import add_json_option
 from powerprior.interfaces.likelihood import Likelihood
 from powerprior.registry import KINDS, Fault, Offer, registry
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(to_json("models", {"models": models, **lists, "faults": problems}))
         return
     print("\n\n".join(map(_text, models)), end="\n\n")
-    print(table([[kind.capitalize(), ", ".join(names)] for kind, names in others.items()], left=2))
+    print(as_text([Facts({kind.capitalize(): ", ".join(names) for kind, names in others.items()})]))
     if faults:
         print("\nFaulty plugins", *(f"  {fault}" for fault in faults), sep="\n")
 
@@ -83,4 +83,7 @@ def _text(model: dict[str, Any]) -> str:
         rows.append([f"{'patient' if layout['observations'] else 'study'} row", ", ".join(columns)])
     rows += [[key, settings(model[key])] for key in ("baseline", "constants") if model[key]]
     rows.append(["from", f"{model['distribution']} {model['version'] or ''}"])
-    return f"{model['name']}: {model['description']}\n" + textwrap.indent(table(rows, left=2), "  ")
+    lines = "\n".join(
+        f"{name:{max(len(row[0]) for row in rows)}}  {text}".rstrip() for name, text in rows
+    )
+    return f"{model['name']}: {model['description']}\n" + textwrap.indent(lines, "  ")

@@ -6,9 +6,9 @@ import argparse
 import shlex
 from pathlib import Path
 
+from powerprior.basics.content import Code
 from powerprior.cli.options import add_plan_options, read_plan
 from powerprior.reports.page import require_extra
-from powerprior.reports.sections import Code
 from powerprior.reports.sources import KINDS, report_plan
 
 

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from powerprior.comparing.common_scale import ModelInput, on_one_scale
-from powerprior.comparing.rows import Question, RowMaker
+from powerprior.comparing.rows import RowMaker
 from powerprior.comparing.sensitivity import labelled, model_labels
 from powerprior.comparing.table import Comparison
+from powerprior.effects.question import Question
 from powerprior.errors import InputError
 from powerprior.fitting.power_prior import Fit
 from powerprior.interfaces.study import study_names, with_label

@@ -10,12 +10,10 @@ from typing import Any
 
 import attrs
 
-from powerprior.basics.scales import Scale, as_scale
 from powerprior.comparing.common_scale import ModelInput, confined, original
-from powerprior.distributions.base import Distribution
-from powerprior.effects.contrasts import ArmLike, contrast, error_of, marginal_of
-from powerprior.effects.success import Criterion, Success
-from powerprior.errors import InputError, PowerPriorError, UnsupportedError
+from powerprior.effects.contrasts import ArmLike, error_of, marginal_of
+from powerprior.effects.question import Question
+from powerprior.errors import PowerPriorError, UnsupportedError
 from powerprior.fitting.borrowing import Borrowing, Precision, borrowing
 from powerprior.fitting.power_prior import Fit
 
@@ -26,49 +24,8 @@ _COLUMNS = (
     *("conversion", "fair", "caution", "reason"),
 )
 CLOSE = "the numerical error could change the verdict"
-
-
-@attrs.frozen
-class Question:
-    """What every row answers: the quantity to estimate, and the rule, if there is one."""
-
-    success: Success | None
-    #: None for one arm.
-    scale: Scale | None
-    parameter: str | None
-
-    @classmethod
-    def of(cls, arms: int, success: Any, scale: str | None, parameter: str | None) -> Question:
-        """The rule's first criterion sets the quantity, unless a scale is given."""
-        if arms == 1 and scale is not None:
-            raise InputError(f"the scale {scale!r} needs a treatment arm and a control arm")
-        if success is None:
-            return cls(None, as_scale(scale or "difference") if arms == 2 else None, parameter)
-        rule = Success.read(success).about(parameter)
-        if rule.arms != arms:
-            needs = "has no scale, so it takes one arm" if arms == 2 else "needs two arms"
-            raise InputError(f"the rule {rule} {needs}, and there are data for {arms}")
-        first = rule.criteria[0]
-        return cls(rule, as_scale(scale) if scale else first.scale, parameter or first.parameter)
-
-    @property
-    def subject(self) -> str:
-        """The estimated quantity as text."""
-        return self.scale.written(self.parameter) if self.scale else self.parameter or "theta"
-
-    @property
-    def parameters(self) -> set[str | None]:
-        """Every parameter that the question names."""
-        return {each.parameter for each in self._parts}
-
-    @property
-    def scales(self) -> set[Scale]:
-        """Every scale that the question names."""
-        return {each.scale for each in self._parts if each.scale}
-
-    @property
-    def _parts(self) -> tuple[Question | Criterion, ...]:
-        return self, *(self.success.criteria if self.success else ())
+#: A key for the table's notes, which is no column.
+IS_CLOSE = "is close"
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -98,18 +55,10 @@ class RowMaker:
         return row
 
     def _figures(self, fits: Mapping[str, Fit], caution: str | None) -> dict[str, Any]:
-        question, rule = self.question, self.question.success
         arms: dict[str, Any] = {name: self._arm(name, fit) for name, fit in fits.items()}
         errors = [fit.numerical_error for fit in fits.values()]
         row: dict[str, Any] = {}
-        verdict = rule.evaluate(**arms) if rule else None
-        effect: Distribution
-        if verdict is not None and verdict.rule.criteria[0].subject == question.subject:
-            effect = verdict.effects[0]
-        elif question.scale:
-            effect = contrast(**arms, scale=question.scale, parameter=question.parameter)
-        else:
-            effect = marginal_of(next(iter(arms.values())), question.parameter)
+        verdict, effect = self.question.answer(arms)
         figures = (None if math.isnan(value) else value for value in effect.figures)
         row |= zip(_COLUMNS, figures, strict=False)
         errors.append(error_of(effect))
@@ -120,6 +69,7 @@ class RowMaker:
                 row |= {f"probability_{k}": p for k, p in enumerate(verdict.probabilities, 1)}
             if verdict.could_change(max(errors)):
                 row["caution"] = "; ".join(filter(None, [caution, CLOSE]))
+                row[IS_CLOSE] = True
         for place, (name, fit) in enumerate(fits.items()):
             if place == 0 or fit.historical:
                 prefix = f"{name}_" if place else ""

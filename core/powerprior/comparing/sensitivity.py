@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 from powerprior import registry
 from powerprior.basics.text import describe
 from powerprior.comparing.common_scale import ModelInput, read_trial
-from powerprior.comparing.rows import Question, RowMaker
+from powerprior.comparing.rows import RowMaker
 from powerprior.comparing.table import Comparison
 from powerprior.discounts.independent import Fixed
 from powerprior.discounts.interface import DiscountRule
+from powerprior.effects.question import Question
 from powerprior.errors import InputError
 from powerprior.fitting.inputs import read_discount
 from powerprior.fitting.power_prior import Fit, PowerPrior, fit

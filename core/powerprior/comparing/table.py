@@ -12,7 +12,8 @@ import attrs
 from powerprior.basics.result_table import Cell, ResultTable
 from powerprior.basics.text import number
 from powerprior.comparing.common_scale import ModelInput
-from powerprior.comparing.rows import CLOSE, Question
+from powerprior.comparing.rows import CLOSE, IS_CLOSE
+from powerprior.effects.question import Question
 from powerprior.effects.success import Success, shown_probability
 
 _HIDDEN = (
@@ -63,12 +64,14 @@ class Comparison(ResultTable):
         if len(_distinct(rows, "ess_method")) > 1:
             hidden -= {"ess_method"}
         names = sorted(dict.fromkeys(k for row in rows for k in row), key=_LAST.__contains__)
+        names = [name for name in names if name != IS_CLOSE]
         return cls.of(
             kind,
             ({name: row.get(name) for name in names} for row in rows),
             title=title + (f"; success if {question.success}" if question.success else ""),
             notes=notes,
             hidden=sorted(hidden),
+            labels=choices,
             success=question.success,
             changes_along=_along(rows, choices),
             subject=subject,
@@ -137,7 +140,7 @@ def _verdict_notes(rows: list[dict[str, Any]], choices: tuple[str, ...]) -> list
 
     judged = [row for row in rows if row["verdict"] is not None]
     fair = [row for row in judged if row["fair"] is not False]
-    close = [str(place) for place, row in enumerate(rows, 1) if CLOSE in (row["caution"] or "")]
+    close = [str(place) for place, row in enumerate(rows, 1) if row.get(IS_CLOSE)]
     notes = [f"The {finding(judged)}"] if judged else []
     if 0 < len(fair) < len(judged) and len({row["verdict"] for row in judged}) > 1:
         notes.append(f"Without the rows that are not fair, the {finding(fair)}")
@@ -152,7 +155,7 @@ def _size_notes(rows: list[dict[str, Any]]) -> list[str]:
     units, methods = (" or ".join(_distinct(rows, name)) for name in ("ess_unit", "ess_method"))
     notes = []
     if units:
-        notes.append(f"ess is the effective sample size borrowed, in {units}, by {methods}.")
+        notes.append(f"ESS is the effective sample size borrowed, in {units}, by {methods}.")
     if any(row["ess"] is None and row["reason"] is None for row in rows):
         notes.append(
             "An effective sample size needs the current study's size, and a finite variance "

@@ -186,12 +186,16 @@ class Arm:
             "model_checks": [check.to_dict() for check in prior.model_checks],
         }
 
+    @property
+    def size_text(self) -> str:
+        """The planned size, with its unit."""
+        size = self.model.size(self.planned) if self.planned else 0
+        if size is None:
+            return describe(self.model.data(self.planned))
+        return f"{size:.10g} {self.model.size_unit}"
+
     def __str__(self) -> str:
-        model, count = self.model, len(self.prior.historical)
-        size = model.size(self.planned) if self.planned else 0
-        planned = (
-            describe(self.to_dict()["size"]) if size is None else f"{size:.10g} {model.size_unit}"
-        )
+        model, count, planned = self.model, len(self.prior.historical), self.size_text
         history = (
             f"{count} historical {'study' if count == 1 else 'studies'}, {self.prior.discount}"
         )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 import attrs
 
+from powerprior.basics.content import Block, Printable, Text
 from powerprior.basics.result_table import ResultTable
-from powerprior.basics.text import Printable, number
+from powerprior.basics.text import number
 from powerprior.design.setup import Setup
 from powerprior.effects.tipping import VARIED
 
@@ -66,17 +68,20 @@ class SampleSize(Printable, Generic[DesignT]):
             "curve": self.curve.rows,
         }
 
-    def __str__(self) -> str:
+    def blocks(self) -> Iterator[Block]:
         def sizes(values: dict[str, Any]) -> str:
             return ", ".join(f"{k}={v:.10g}" for k, v in values.items() if k in self.smallest.sizes)
 
-        first = f"Power first reaches {self.target:g} at {sizes(self.smallest.sizes)}: {self.power}"
-        first += f"\nThe smaller arm grows in steps of {self.step:.10g}." if self.step != 1 else ""
+        first = sizes(self.smallest.sizes)
+        yield Text(f"Power first reaches {self.target:g} at {first}: {self.power}.")
+        if self.step != 1:
+            yield Text(f"The smaller arm grows in steps of {self.step:.10g}.")
         largest = f"the largest size tried, {sizes(self.curve[-1])}"
         if self.stable is None:
-            return f"{first}\nIt is below that again at {largest}."
-        stays = f"It stays there from {sizes(self.stable.sizes)}: {self.stable_power}"
-        return f"{first}\n{stays}\nThat holds up to {largest}."
+            yield Text(f"It is below that again at {largest}.")
+        else:
+            yield Text(f"It stays there from {sizes(self.stable.sizes)}: {self.stable_power}.")
+            yield Text(f"That holds up to {largest}.")
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -98,12 +103,10 @@ class Calibration(Printable, Generic[DesignT]):
         plain = {name: getattr(self, name) for name in ("varied", "value", "bound", "worst")}
         return plain | {"type_one_error": self.type_one_error.to_dict()}
 
-    def __str__(self) -> str:
+    def blocks(self) -> Iterator[Block]:
         what = (
             "lowest threshold" if self.varied == "threshold" else f"largest {VARIED[self.varied]}"
         )
         where = ", ".join(f"{name}={number(value)}" for name, value in self.worst.items())
-        return (
-            f"The {what} that holds type I error to {self.bound:g} is {self.value:.10g}.\n"
-            f"Type I error is then at most {self.type_one_error}, at {where}."
-        )
+        yield Text(f"The {what} that holds type I error to {self.bound:g} is {self.value:.10g}.")
+        yield Text(f"Type I error is then at most {self.type_one_error}, at {where}.")

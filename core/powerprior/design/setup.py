@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import Any, Self
 
 import attrs
 
 from powerprior.basics import fields
-from powerprior.basics.text import Printable, table
+from powerprior.basics.content import Block, Facts, Printable, about
 from powerprior.design.arm import Arm
 from powerprior.effects.contrasts import require_one_quantity
 from powerprior.effects.success import Success
@@ -85,15 +86,12 @@ class Setup(Printable):
         arms = {arm.name: arm.to_dict() for arm in self.arms}
         return {"arms": arms, "success": str(self.success), "method": self.method}
 
-    def __str__(self) -> str:
-        rows = [[arm.name.capitalize(), str(arm)] for arm in self.arms]
-        facts = table([*rows, ["Success", str(self.success)], ["Method", self.method]], left=2)
-        notes = [
-            f"{arm.name.capitalize()} arm. {caution}"
-            for arm in self.arms
-            for caution in cautions(arm.prior.heterogeneity, arm.prior.model_checks)
-        ]
-        return "\n\n".join([facts, *notes])
+    def blocks(self) -> Iterator[Block]:
+        arms = {arm.name.capitalize(): str(arm) for arm in self.arms}
+        yield Facts(arms | {"Success": str(self.success), "Method": self.method})
+        for arm in self.arms:
+            found = cautions(arm.prior.heterogeneity, arm.prior.model_checks)
+            yield from about(f"{arm.name.capitalize()} arm", found)
 
 
 def _shaped(prior: Any, other: Any) -> Any:

@@ -11,8 +11,8 @@ import numpy as np
 
 from powerprior.basics import fields
 from powerprior.basics.arrays import Array, Values
+from powerprior.basics.content import Block, Printable, TextTable
 from powerprior.basics.scales import DIFFERENCE, Scale, as_scale, natural_scale
-from powerprior.basics.text import Printable, table
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
 from powerprior.effects.convolution.gap import Gap
@@ -119,9 +119,9 @@ class Contrast(Printable, Distribution):
         names = {"scale": self.scale.name, "parameter": self.parameter}
         return names | self.figures._asdict() | {"numerical_error": self.numerical_error}
 
-    def __str__(self) -> str:
+    def blocks(self) -> list[Block]:
         row = figure_row(self.scale.written(self.parameter), self.figures)
-        return table([["Effect", *HEADINGS], row])
+        return [TextTable(["Effect", *HEADINGS], [row])]
 
 
 def contrast(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -11,8 +11,9 @@ import numpy as np
 
 from powerprior.basics import fields
 from powerprior.basics.arrays import Values
+from powerprior.basics.content import Block, Detail, Missing, Printable, Text, TextTable
 from powerprior.basics.scales import Scale, as_scale
-from powerprior.basics.text import Printable, table
+from powerprior.basics.text import error_text
 from powerprior.distributions.base import Distribution
 from powerprior.effects.contrasts import ArmLike, Contrast, contrast, error_of, marginal_of
 from powerprior.errors import ImproperError, InputError, PowerPriorError, UndefinedError, unknown
@@ -21,6 +22,7 @@ from powerprior.fitting.power_prior import Fit
 from powerprior.fitting.summary import IMPROPER
 
 _KEYS = ("above", "below", "probability", "scale", "parameter")
+PRIOR_NOTE = "The prior probability uses the priors and the history alone."
 _TIE = 4e-10  # as a share of the tail that a criterion leaves
 
 
@@ -291,32 +293,27 @@ class Verdict(Printable):
             "within_numerical_error": self.is_close,
         }
 
-    def __str__(self) -> str:
-        priors, reason = self._before
-        rows = [["Success rule", "Verdict", "Posterior", "Prior"]]
-        for criterion, met, after, before in zip(
+    def blocks(self) -> Iterator[Block]:
+        (priors, reason), rows = self._before, []
+        for criterion, met, *chances in zip(
             self.rule.criteria, self.each_met, self.probabilities, priors, strict=True
         ):
             needed = criterion.probability
-            prior = "undefined" if before is None else shown_probability(before, needed)
-            verdict = "met" if met else "not met"
-            rows.append([str(criterion), verdict, shown_probability(after, needed), prior])
-        lines = [table(rows, left=2)]
-        if len(priors) > 1:
-            lines.append(f"The rule needs every criterion, and is {'' if self.met else 'not '}met.")
+            shown = ("undefined" if p is None else shown_probability(p, needed) for p in chances)
+            rows.append([str(criterion), "met" if met else "not met", *shown])
+        both = "Success rule", "Verdict"
+        full = *both, "Posterior probability", "Prior probability of the claim"
+        yield TextTable([*both, "Posterior", "Prior"], rows, 2, full_headings=full)
+        if len(rows) > 1:
+            yield Text(f"The rule needs every criterion, and is {'' if self.met else 'not '}met.")
+        yield Detail(Text(PRIOR_NOTE, "note"))
         if reason:
-            lines.append(f"Prior probability of the claim: {reason}.")
+            yield Missing("Prior probability of the claim", reason)
         if self.is_close:
-            error = f"{self.numerical_error:.0e}"
-            lines.append(f"The numerical error, {error}, is enough to change this verdict.")
-        return "\n".join(lines)
-
-
-def read_question(section: Any) -> tuple[Success | None, str | None]:
-    """A plan's rule, or its scale if it gives that alone: then it asks for no verdict."""
-    if isinstance(section, Mapping) and section.keys() == {"scale"}:
-        return None, section["scale"]
-    return None if section is None else Success.read(section), None
+            error = error_text(self.numerical_error)
+            yield Text(
+                f"The numerical error, {error}, is enough to change this verdict.", "caution"
+            )
 
 
 def _listed(value: Any) -> list[Any]:

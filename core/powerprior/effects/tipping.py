@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeGuard, TypeVar, cast
 import numpy as np
 from scipy import special
 
-from powerprior.basics.text import Printable
+from powerprior.basics.content import Printable
 from powerprior.distributions.base import Distribution
 from powerprior.effects.contrasts import ArmLike, marginal_of
 from powerprior.effects.success import Criterion, Success

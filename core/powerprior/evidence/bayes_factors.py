@@ -12,7 +12,8 @@ import numpy as np
 
 from powerprior.basics import fields
 from powerprior.basics.arrays import Values
-from powerprior.basics.text import Printable, describe, number
+from powerprior.basics.content import Printable
+from powerprior.basics.text import describe, number
 from powerprior.errors import InputError, UndefinedError
 from powerprior.fitting.power_prior import Fit
 from powerprior.interfaces.bound import Posteriors

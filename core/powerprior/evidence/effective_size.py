@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array
-from powerprior.basics.text import Printable, number, table
+from powerprior.basics.content import Block, Detail, Printable, Text, TextTable
+from powerprior.basics.text import number
 from powerprior.distributions.mixture import Mixture
 from powerprior.errors import InputError, PowerPriorError, ToleranceError, UndefinedError
 from powerprior.evidence.elir import Elir
@@ -23,6 +25,7 @@ from powerprior.quadrature.prior import FLOOR
 _WORST_ERROR = 1e-3
 #: Curvature magnifies the error of the nodes for the discounts by up to about this factor.
 _MAGNIFIED = 50
+_METHODS = "The prior's include the baseline. ELIR is the expected local information ratio."
 NEGATIVE_ELIR = (
     "A negative ELIR is no count. It means that on average the prior's log density curves upwards, "
     "as it does for a mixture of narrow and wide parts near an end of the range, so ELIR cannot "
@@ -135,14 +138,16 @@ class EffectiveSampleSize(Printable):
         fitted = {"borrowed": self.borrowing.method, "by_variance_ratio": VARIANCE_RATIO}
         return {name: f"borrowed, by {method}" for name, method in fitted.items()} | labels
 
-    def __str__(self) -> str:
+    def blocks(self) -> Iterator[Block]:
         content, labels = self.to_dict(), self._labels
         texts = {name: number(content[name]) for name in labels}
         if content["elir"] is not None and self.elir_error > 1e-4 * max(abs(self.elir), 1):
             texts["elir"] += f" (numerical error {self.elir_error:.1g})"
         rows = {labels[name]: text for name, text in (texts | content["reasons"]).items()}
-        sizes = table([("Effective sample size", self.unit), *rows.items()], left=2)
-        return "\n\n".join([sizes, *content["notes"]])
+        yield TextTable(("Effective sample size", self.unit), list(rows.items()), 2)
+        yield from (Text(note, "note") for note in content["notes"])
+        subject = self.prior.model.parameter_name()
+        yield Detail(Text(f"These measure information about the {subject}. {_METHODS}", "note"))
 
 
 def effective_sample_size(source: PowerPrior | Fit) -> EffectiveSampleSize:

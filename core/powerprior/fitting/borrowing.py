@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from powerprior.basics.text import Printable, number
+from powerprior.basics.content import Block, Detail, Facts, Missing, Printable, Text
+from powerprior.basics.text import number
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.atoms import Simulated
 from powerprior.distributions.base import Distribution
@@ -24,6 +25,16 @@ from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.study import Study
 
 MOMENTS, VARIANCE_RATIO = "moments", "variance ratio"
+_BY_MOMENTS = (
+    "By moments, what was borrowed is the posterior's size less that of the posterior without "
+    "borrowing. At fixed discounts it is the weighted size of the history. "
+)
+_BY_RATIO = (
+    "By the variance ratio, the size in all is the current size times the ratio of posterior "
+    "variances without and with borrowing, here {}. That also reflects how the history moved the "
+    "estimate, and can exceed the history's size. Borrowing is negative if the history widened the "
+    "posterior."
+)
 Predict = Callable[[Study], dict[str, Distribution]]
 
 
@@ -142,6 +153,17 @@ class Borrowing(Printable):
         """The same content as plain numbers and text."""
         derived = {"total": self.total, "by_variance_ratio": self.by_variance_ratio}
         return attrs.asdict(self) | derived
+
+    def blocks(self) -> Iterator[Block]:
+        facts = {"Effective sample size": str(self)}
+        if self.method == MOMENTS and self.by_variance_ratio is not None:
+            facts["  by variance ratio"] = f"{number(self.by_variance_ratio)} borrowed"
+        yield Facts(facts)
+        if self.variance_ratio is not None:
+            meaning = _BY_MOMENTS * (self.method == MOMENTS) + _BY_RATIO
+            yield Detail(Text(meaning.format(number(self.variance_ratio)), "note"))
+        if self.reason:
+            yield Detail(Missing("Effective sample size borrowed", self.reason))
 
     def __str__(self) -> str:
         if self.variance_ratio is None:

@@ -1,26 +1,29 @@
-"""The prior-predictive check for conflict between the history and the current data."""
+"""Checks of the data: against the history's predictions, and against the model's assumptions."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from powerprior.basics.text import Printable, tail_probability
+from powerprior.basics.content import Block, Detail, Printable, Text, TextTable
+from powerprior.basics.text import tail_probability
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.atoms import Simulated
 from powerprior.errors import UndefinedError
 from powerprior.interfaces.prediction import predictives
 from powerprior.interfaces.study import Study, checks_of, study_names
 
-#: The chance that data which do come from the pooled prior are said to conflict, at most.
+#: The chance of a false alarm in the conflict check, and in an arm's model checks together.
 LEVEL = 0.05
-
-#: The chance that any check of an arm fails although the model holds.
-_ALL_CHECKS = 0.05
+_MOST_NAMED = 5
+_READING = (
+    "Each row sets the current data against what that history predicts at full weight. A small "
+    "trial can pass this check although the studies differ."
+)
 
 
 @attrs.frozen(repr=False)
@@ -64,18 +67,27 @@ class Conflict(Printable):
         size += f" (by {self.simulations:,} simulations)" if self.simulations else ""
         return f"the {self.side} prior-predictive tail probability of {self.outcome} is {size}"
 
-    def __str__(self) -> str:
+    def blocks(self) -> Iterator[Block]:
         finding = "The historical and current studies conflict"
         if not self.found:
-            finding = (
-                f"The current data are in line with the {'pooled ' * bool(self.studies)}history"
-            )
-        lines = [f"{finding}: with full borrowing, {self._tail}."]
-        lines += [
-            f"Taken alone, {name} conflicts with the current data: {self.studies[name]._tail}."
-            for name in self.conflicting
+            pooled = "pooled " * bool(self.studies)
+            finding = f"The current data are in line with the {pooled}history"
+        yield Text.flagged(f"{finding}: with full borrowing, {self._tail}.", self.found)
+        names = self.conflicting
+        if len(names) > _MOST_NAMED:
+            text = f"Taken alone, {len(names)} studies conflict with the current data"
+            yield Text(f"{text}: {', '.join(names)}.", "caution")
+        for name in names if len(names) <= _MOST_NAMED else ():
+            text = f"Taken alone, {name} conflicts with the current data"
+            yield Text(f"{text}: {self.studies[name]._tail}.", "caution")
+        rows = [
+            [name, check.outcome, check.side, "yes" if check.found else "no"]
+            + [tail_probability(p, 3) for p in (check.probability, check.threshold)]
+            for name, check in [("(whole history)", self), *self.studies.items()]
         ]
-        return "\n".join(lines)
+        headings = "History", "Outcome", "Tail", "Conflict", "Tail probability", "Threshold"
+        yield Detail(TextTable(headings, rows, 4))
+        yield Detail(Text(_READING, "note"))
 
 
 def check_conflict(problem: Problem) -> Conflict:
@@ -157,4 +169,4 @@ def model_checks(problem: Problem) -> tuple[ModelCheck, ...]:
     names = [*study_names(problem.historical), *current]
     studies = zip(names, problem.historical + problem.current, strict=True)
     checks = [(name, *check) for name, study in studies for check in checks_of(study)]
-    return tuple(ModelCheck(*check, _ALL_CHECKS / len(checks)) for check in checks)
+    return tuple(ModelCheck(*check, LEVEL / len(checks)) for check in checks)

@@ -24,7 +24,8 @@ import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.basics.text import Printable, tail_probability
+from powerprior.basics.content import Printable
+from powerprior.basics.text import tail_probability
 from powerprior.distributions.atoms import Simulated
 from powerprior.errors import InputError, PowerPriorError
 from powerprior.interfaces.bound import Posteriors

@@ -11,7 +11,7 @@ import numpy as np
 
 from powerprior.basics import fields
 from powerprior.basics.arrays import Array, Values
-from powerprior.basics.text import Printable
+from powerprior.basics.content import Printable
 from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, unknown

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -11,6 +12,7 @@ import numpy as np
 from powerprior import registry
 from powerprior.basics import fields
 from powerprior.basics.arrays import Values
+from powerprior.basics.content import Block
 from powerprior.discounts.independent import Each
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.problem import Problem, Settings, Weighted
@@ -20,7 +22,7 @@ from powerprior.fitting.conflict import Conflict, check_conflict
 from powerprior.fitting.heterogeneity import Heterogeneity, check_heterogeneity
 from powerprior.fitting.inputs import read_discount, read_studies
 from powerprior.fitting.joint import Discounts, JointDistribution
-from powerprior.fitting.summary import CrossCheck, Summary, describe_prior, summarize
+from powerprior.fitting.summary import CrossCheck, Summary, cautions, setting, summarize
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.study import Study
 from powerprior.quadrature.choice import second_opinion
@@ -149,8 +151,10 @@ class PowerPrior(JointDistribution):
             raise InputError("the discount is not fixed, so give one: discount=0.5")
         return np.array([discount.mean() for discount in self.discounts])
 
-    def __str__(self) -> str:
-        return describe_prior(self, self.discount)
+    def blocks(self) -> Iterable[Block]:
+        return setting(self.problem, str(self.discount)) + cautions(
+            self.heterogeneity, self.model_checks
+        )
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -233,8 +237,8 @@ class Fit(JointDistribution):
         """The model, the data, the posterior and its checks. It prints, and has `to_dict`."""
         return summarize(self, self.prior, self.prior.discount)
 
-    def __str__(self) -> str:
-        return str(self.summary())
+    def blocks(self) -> Iterable[Block]:
+        return self.summary().blocks()
 
 
 def fit(

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
 
-from powerprior.basics.text import Printable, describe, number, table
+from powerprior.basics.content import Block, Detail, Facts, Printable, Text, TextTable
+from powerprior.basics.text import describe, error_text, number
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.base import Figures
 from powerprior.errors import ImproperError, UndefinedError, UnsupportedError
-from powerprior.fitting.borrowing import MOMENTS, Borrowing, borrowing
+from powerprior.fitting.borrowing import Borrowing, borrowing
 from powerprior.fitting.conflict import Conflict, ModelCheck, check_conflict
 from powerprior.fitting.heterogeneity import Heterogeneity
 from powerprior.fitting.joint import JointDistribution
@@ -51,8 +52,15 @@ class Summary(Printable):
     @property
     def notes(self) -> list[str]:
         """What the figures mean, in plain words."""
-        conflict = [str(self.conflict)] if self.problem.historical else []
-        return [*conflict, *cautions(self.heterogeneity, self.model_checks), *self.discount_notes]
+        return [block.text for block in self._findings() if isinstance(block, Text)]
+
+    def _findings(self) -> Iterator[Block]:
+        if self.problem.historical:
+            conflict = self.conflict
+            said = [Text(conflict)] if isinstance(conflict, str) else conflict.blocks()
+            yield from (block for block in said if not isinstance(block, Detail))
+        yield from cautions(self.heterogeneity, self.model_checks)
+        yield from map(Text, self.discount_notes)
 
     @property
     def discount_notes(self) -> list[str]:
@@ -101,10 +109,9 @@ class Summary(Printable):
             "quadrature": self.quadrature,
         }
 
-    def __str__(self) -> str:
+    def blocks(self) -> Iterator[Block]:
         first, *others = self.parameters
-        label = self.problem.model.meaning if first == "theta" else first
-        rows = [["Posterior", *HEADINGS], figure_row(label, self.parameters[first])]
+        rows = [figure_row(self.problem.model.parameter_name(), self.parameters[first])]
         if self.problem.historical:
             rows.append(figure_row("  no borrowing", self.no_borrowing))
             rows.append(figure_row("  full borrowing", self.full_borrowing))
@@ -121,19 +128,15 @@ class Summary(Printable):
         evidence = IMPROPER if self.log_evidence is None else f"{self.log_evidence:.6f}"
         method = f" ({self.quadrature} quadrature)" if self.quadrature else ""
         exact = not (self.numerical_error or self.quadrature)
-        closing = [["Effective sample size", str(self.borrowing)]] if self.borrowing else []
-        other = self.borrowing.by_variance_ratio if self.borrowing else None
-        if self.borrowing and self.borrowing.method == MOMENTS and other is not None:
-            closing.append(["  by variance ratio", f"{number(other)} borrowed"])
-        closing += [
-            ["Log evidence", evidence],
-            [
-                "Numerical error",
-                "0 (closed form)" if exact else f"{self.numerical_error:.0e}{method}",
-            ],
-        ]
-        parts = [_heading(self.problem, self.rule), table(rows), table(closing, left=2)]
-        return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
+        sizes = (
+            [b for b in self.borrowing.blocks() if isinstance(b, Facts)] if self.borrowing else []
+        )
+        error = "0 (closed form)" if exact else error_text(self.numerical_error) + method
+        yield from setting(self.problem, self.rule)
+        yield TextTable(["Posterior", *HEADINGS], rows)
+        closing = {"Log evidence": evidence, "Numerical error": error}
+        yield Facts({**sizes[0].pairs, **closing} if sizes else closing)
+        yield from self._findings()
 
 
 def summarize(fit: JointDistribution, prior: JointDistribution, rule: DiscountRule) -> Summary:
@@ -169,15 +172,10 @@ def summarize(fit: JointDistribution, prior: JointDistribution, rule: DiscountRu
     )
 
 
-def describe_prior(prior: JointDistribution, rule: DiscountRule) -> str:
-    notes = "\n".join(cautions(prior.heterogeneity, prior.model_checks))
-    return "\n\n".join(filter(None, [_heading(prior.problem, str(rule)), notes]))
-
-
-def cautions(heterogeneity: Heterogeneity, checks: Iterable[ModelCheck]) -> list[str]:
+def cautions(heterogeneity: Heterogeneity, checks: Iterable[ModelCheck]) -> list[Block]:
     """The ways in which the data contradict what a power prior with this model assumes."""
-    failed = [str(check) for check in checks if check.found]
-    return [str(heterogeneity)] * heterogeneity.found + failed
+    failed: list[Printable] = [check for check in checks if check.found]
+    return [Text(str(each), "caution") for each in [heterogeneity] * heterogeneity.found + failed]
 
 
 def figure_row(label: str, figures: Figures | None) -> list[str]:
@@ -245,26 +243,27 @@ def _studies(problem: Problem) -> list[dict[str, Any]]:
     return rows
 
 
-def _heading(problem: Problem, rule: str) -> str:
-    model = problem.model
-    constants = "".join(f", {name}={value}" for name, value in model.constants.items())
-    proper = "" if problem.baseline_is_proper else " (improper)"
-    lines = [
-        ["Model", model.name + constants],
-        ["Baseline prior", describe(model.baseline) + proper],
+def setting(problem: Problem, rule: str) -> list[Block]:
+    """The model and the studies."""
+    studies = [study_table(problem)] if problem.historical or problem.current else []
+    return [Facts(model_facts(problem, rule)), *studies]
+
+
+def model_facts(problem: Problem, rule: str) -> dict[str, str]:
+    model, proper = problem.model, "" if problem.baseline_is_proper else " (improper)"
+    return {
+        "Model": ", ".join(filter(None, [model.name, describe(model.constants)])),
+        "Baseline prior": describe(model.baseline) + proper,
+    } | ({"Discount": rule} if problem.historical else {})
+
+
+def study_table(problem: Problem, caption: str = "") -> TextTable:
+    rows = [
+        [
+            *(study["study"], study["source"], describe(study["data"])),
+            "" if (size := study["size"]) is None else f"{size:.10g}",
+            "" if (seen := study["observed"]) is None else number(seen, abs(seen) * 1e-3),
+        ]
+        for study in _studies(problem)
     ]
-    if problem.historical:
-        lines.append(["Discount", rule])
-    rows = [["Study", "Source", "Data", "Size", "Observed"]]
-    for study in _studies(problem):
-        size, observed = study["size"], study["observed"]
-        rows.append(
-            [
-                study["study"],
-                study["source"],
-                describe(study["data"]),
-                "" if size is None else f"{size:.10g}",
-                "" if observed is None else number(observed, abs(observed) * 1e-3),
-            ]
-        )
-    return "\n\n".join([table(lines, left=2), table(rows, left=3)][: 1 + (len(rows) > 1)])
+    return TextTable(["Study", "Source", "Data", "Size", "Observed"], rows, 3, caption)

@@ -11,8 +11,7 @@ from typing import Any
 import attrs
 
 from powerprior import registry
-from powerprior.basics import text
-from powerprior.basics.text import Printable
+from powerprior.basics.content import Block, Printable, Text, TextTable
 from powerprior.errors import InputError, unknown, within
 from powerprior.fitting.inputs import read_studies
 from powerprior.fitting.power_prior import Fit, PowerPrior
@@ -141,14 +140,15 @@ class Trial(Printable):
         self._records[:] = [*self._records[-7:], (model, records)]
         return records
 
-    def __str__(self) -> str:
+    def blocks(self) -> list[Block]:
         rows = [
             (group.study, group.source, group.arm or ARMS[0], f"{len(group.places):,}")
             for group in self._groups
         ]
         columns = ", ".join(filter(None, self._table.names))
-        table = text.table([("Study", "Source", "Arm", "Rows"), *rows], left=3)
-        return f"Trial from {_origin(self.file, self.sheet)}\nColumns: {columns}\n\n{table}"
+        origin = Text(f"Trial from {_origin(self.file, self.sheet)}")
+        table = TextTable(("Study", "Source", "Arm", "Rows"), rows, 3)
+        return [origin, Text(f"Columns: {columns}"), table]
 
 
 def _read_bytes(file: Path) -> bytes:

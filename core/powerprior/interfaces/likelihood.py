@@ -101,6 +101,11 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
     #: What the model takes for granted, as sentences for a report.
     assumptions: ClassVar[tuple[str, ...]] = ()
 
+    def parameter_name(self, parameter: str | None = None) -> str:
+        """A parameter in words, as it stands in a sentence."""
+        name = self.parameter(parameter)
+        return self.meaning if name == "theta" else name
+
     @property
     def constants(self) -> dict[str, Any]:
         """The constants that are set. A field named `_like_this` is the model's own business."""

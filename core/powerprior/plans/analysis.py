@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
 
-from powerprior.basics.scales import DIFFERENCE
-from powerprior.basics.text import Printable
-from powerprior.effects.contrasts import Contrast, contrast
-from powerprior.effects.success import Success, Verdict, read_question
+from powerprior.basics.content import Block, Heading, Printable
+from powerprior.effects.contrasts import Contrast
+from powerprior.effects.question import Question, read_question
+from powerprior.effects.success import Verdict
 from powerprior.errors import InputError
 from powerprior.fitting.power_prior import Fit
 from powerprior.fitting.trial import Trial
@@ -23,44 +23,25 @@ class Analysis(Printable):
 
     #: The fit of each arm in the table, by name. The control comes first.
     arms: Mapping[str, Fit]
+    question: Question
     #: One contrast for each scale and parameter in the rule. Empty for a single arm.
     effects: tuple[Contrast, ...]
     verdict: Verdict | None
-    #: The parameter of interest, which is that of a rule's first criterion. None is the first.
-    parameter: str | None
 
     @classmethod
     def of(
-        cls, arms: Mapping[str, Fit], rule: Success | None, scale: str | None, parameter: str | None
+        cls, arms: Mapping[str, Fit], rule: Any, scale: str | None, parameter: str | None
     ) -> Analysis:
         """Apply the rule to the fits or, without one, compare them on `scale`."""
-        name, first = next(iter(arms.items()))
-        first.model.parameter(parameter)  # refuses a misspelt name
-        if rule and scale:
+        next(iter(arms.values())).model.parameter(parameter)  # refuses a misspelt name
+        if rule is not None and scale:
             raise InputError("a success rule has its own scale, so give one of success and scale")
-        if rule:
-            verdict = rule.about(parameter).evaluate(**arms)
-            effects = (e for e in dict.fromkeys(verdict.effects) if isinstance(e, Contrast))
-            return cls(arms, tuple(effects), verdict, verdict.rule.criteria[0].parameter)
-        if len(arms) == 2:
-            effect = contrast(
-                treatment=arms["treatment"],
-                control=arms["control"],
-                scale=scale or DIFFERENCE,
-                parameter=parameter,
-            )
-            return cls(arms, (effect,), None, parameter)
-        if scale:
-            raise InputError(f"a scale compares two arms, and there is only a {name} arm")
-        return cls(arms, (), None, parameter)
-
-    @property
-    def question(self) -> dict[str, Any]:
-        """The keywords that ask the same of other fits."""
-        if self.verdict is not None:
-            return {"success": self.verdict.rule, "scale": None, "parameter": None}
-        scale = self.effects[0].scale.name if self.effects else None
-        return {"success": None, "scale": scale, "parameter": self.parameter}
+        question = Question.of(len(arms), rule, scale, parameter)
+        if question.success:  # the quantity is that of the rule's first criterion
+            question = Question.of(len(arms), question.success, None, None)
+        verdict, effect = question.answer(arms)
+        every = dict.fromkeys([effect] if verdict is None else verdict.effects)
+        return cls(arms, question, tuple(e for e in every if isinstance(e, Contrast)), verdict)
 
     @property
     def fit(self) -> Fit:
@@ -77,15 +58,14 @@ class Analysis(Printable):
             "success": None if self.verdict is None else self.verdict.to_dict(),
         }
 
-    def __str__(self) -> str:
-        verdict = [] if self.verdict is None else [self.verdict]
-        if not self.effects:
-            return "\n\n".join(map(str, [self.fit, *verdict]))
-        sections = {f"{name.capitalize()} arm": str(fit) for name, fit in self.arms.items()}
-        sections["Treatment effect"] = "\n\n".join(map(str, [*self.effects, *verdict]))
-        return "\n\n\n".join(
-            f"{title}\n{'=' * len(title)}\n\n{text}" for title, text in sections.items()
-        )
+    def blocks(self) -> Iterator[Block]:
+        for name, fit in self.arms.items():
+            yield from [Heading(f"{name.capitalize()} arm")] * bool(self.effects)
+            yield from fit.blocks()
+        yield from [Heading("Treatment effect")] * bool(self.effects)
+        for each in self.effects:
+            yield from each.blocks()
+        yield from () if self.verdict is None else self.verdict.blocks()
 
 
 def analyse(plan: Plan, trial: Trial | None = None) -> Analysis:

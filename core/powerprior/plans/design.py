@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import attrs
 import numpy as np
 
 from powerprior import registry
 from powerprior.basics import fields
+from powerprior.basics.content import Block, Printable, Text
 from powerprior.basics.result_table import ResultTable
-from powerprior.basics.text import Printable
 from powerprior.design.design import Design
 from powerprior.design.results import Calibration, Probability, SampleSize
 from powerprior.design.scenarios import moved, numbers, read_truths
@@ -22,6 +23,12 @@ from powerprior.errors import InputError, within
 from powerprior.fitting.power_prior import PowerPrior
 from powerprior.fitting.trial import Trial
 from powerprior.plans.plan import Plan
+
+T = TypeVar("T")
+_PARTS = (
+    *("design", "characteristics", "boundary", "assurance", "predictive_success"),
+    *("sample_size", "calibration"),
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -48,7 +55,10 @@ class _CalibrationKeys(_Truths):
 
 
 def _subsection(cls: type[_Truths]) -> Any:
-    return fields.checked(lambda name, keys: fields.build(cls, keys, f"[design.{name}] key"), None)
+    def read(name: str, keys: Any) -> _Truths:
+        return keys if isinstance(keys, cls) else fields.build(cls, keys, f"[design.{name}] key")
+
+    return fields.checked(read, None)
 
 
 @attrs.frozen(kw_only=True)
@@ -68,117 +78,146 @@ class DesignKeys(_Truths):
     calibration: _CalibrationKeys | None = _subsection(_CalibrationKeys)
 
 
-@attrs.frozen(eq=False, repr=False, kw_only=True)
-class DesignStudy(Printable):
-    """What `powerprior design` shows. A part that the plan does not ask for is None."""
+@attrs.frozen(eq=False, repr=False, slots=False)
+class PlannedDesign(Printable):
+    """A design, and the questions of a `[design]` section. Each is answered when it is first read.
+
+    `powerprior design` prints the answers, and the report sets them out. One that the section
+    does not ask for is None.
+    """
 
     design: Design
-    characteristics: ResultTable | None = None
-    boundary: ResultTable | None = None
-    assurance: Probability | None = None
-    predictive_success: Probability | None = None
-    sample_size: SampleSize[Design] | None = None
-    calibration: Calibration[Design] | None = None
+    keys: DesignKeys
+    #: The table that holds any interim data.
+    trial: Trial | None = None
+    executor: Executor | None = None
+
+    @classmethod
+    def of(cls, plan: Plan, trial: Trial | None = None, executor: Executor | None = None) -> Self:
+        """The plan's design, on the history in its table or in `trial`."""
+        if not plan.design:
+            raise InputError("a design needs a plan with a [design] section, which gives the sizes")
+        keys, model = read_keys(plan.design), plan.built_model()
+        if plan.success is None:
+            raise InputError("a design needs a success rule: give the plan a [success] section")
+        trial, priors = trial or (plan.trial() if plan.data else None), {}
+        model = trial.shaped(model) if trial else model
+        for name in ARMS:
+            history = trial.studies(model, "historical", name) if trial else ()
+            if f"n_{name}" in plan.design:
+                priors[name] = PowerPrior(model, historical=history, **plan.options)
+            elif history:
+                raise InputError(f"the table has a history for the {name} arm, so give n_{name}")
+        design = Design(
+            control=priors.get("control"),
+            treatment=priors.get("treatment"),
+            n_control=keys.n_control,
+            n_treatment=keys.n_treatment,
+            success=Success.read(plan.success).about(plan.parameter),
+            method=keys.method,
+            simulations=keys.simulations,
+            seed=plan.seed or 0,
+        )
+        return cls(design, keys, trial, executor)
+
+    @property
+    def has_truths(self) -> bool:
+        return any(each is not None for each in (*self.keys.truths.values(), self.keys.effect))
+
+    @functools.cached_property
+    def truths(self) -> dict[str, Any]:
+        """The true values. Each `effect` is crossed with each control value."""
+        keys, arm, claim = self.keys, self.design.arms[0], self.design.success.criteria[0]
+        if keys.effect is None:
+            return keys.truths
+        if claim.scale is None or keys.treatment is not None:
+            raise InputError("effect stands in for treatment, in a design with two arms")
+        lowest = 0 if claim.scale.is_ratio else -np.inf
+        effects = numbers("effect", keys.effect, (lowest, np.inf)).ravel()
+        (known,), _ = read_truths([arm], [keys.control])
+        control = {name: values[:, None] for name, values in known.values.items()}
+        name = arm.model.parameter(claim.parameter)
+        treatment = moved(arm, control, name, claim.scale.threshold(control[name], effects))
+        return {"control": control, "treatment": treatment}
+
+    @property
+    def design_priors(self) -> dict[str, Any]:
+        """True values as they are, "prior" for an arm's own, or the fields of a baseline prior."""
+        priors = dict(self.keys.assurance.truths) if self.keys.assurance else {}
+        for arm, value in priors.items():
+            own = getattr(self.design, arm)
+            if own and isinstance(value, str) and value == "prior":
+                priors[arm] = own
+            elif own and isinstance(value, Mapping) and "baseline" in value:
+                if len(value) > 1:
+                    raise InputError(
+                        f"the {arm} arm's design prior is a baseline, and takes no other key"
+                    )
+                priors[arm] = PowerPrior(registry.model(own.model, value["baseline"]))
+        return priors
+
+    @property
+    def interim(self) -> dict[str, Any]:
+        """Each arm's data so far."""
+        if not self.trial:
+            raise InputError("interim = true needs a table, with the interim data as current rows")
+        return {a.name: self.trial.studies(a.model, "current", a.name) for a in self.design.arms}
+
+    @functools.cached_property
+    def characteristics(self) -> ResultTable | None:
+        keys = self.keys
+        asks_more = keys.interim or keys.assurance or keys.sample_size or keys.calibration
+        if asks_more and not (keys.boundary or self.has_truths):
+            return None
+        return self.design.characteristics(
+            **self.truths, compare=keys.compare, executor=self.executor
+        )
+
+    @functools.cached_property
+    def boundary(self) -> ResultTable | None:
+        return self.design.boundary(**self.truths) if self.keys.boundary else None
+
+    @functools.cached_property
+    def assurance(self) -> Probability | None:
+        with within("[design.assurance]"):
+            priors = self.design_priors
+            return self.design.assurance(**priors, executor=self.executor) if priors else None
+
+    @functools.cached_property
+    def predictive_success(self) -> Probability | None:
+        if not self.keys.interim:
+            return None
+        return self.design.predictive_success(**self.interim, executor=self.executor)
+
+    @functools.cached_property
+    def sample_size(self) -> SampleSize[Design] | None:
+        return self._search("sample_size", self.design.sample_size)
+
+    @functools.cached_property
+    def calibration(self) -> Calibration[Design] | None:
+        return self._search("calibration", self.design.calibrate)
+
+    def _search(self, name: str, search: Callable[..., T]) -> T | None:
+        # Several sections have the same keys, so say which one is at fault.
+        with within(f"[design.{name}]"):
+            keys = getattr(self.keys, name)
+            return search(**attrs.asdict(keys), executor=self.executor) if keys else None
+
+    def _parts(self) -> dict[str, Any]:
+        # The table last, so that a fault in another part's keys shows sooner.
+        found = {name: getattr(self, name) for name in reversed(_PARTS)}
+        return {name: found[name] for name in _PARTS}
 
     def to_dict(self) -> dict[str, Any]:
         """Each part as plain dictionaries, lists and numbers."""
-        parts = attrs.asdict(self, recurse=False).items()
-        return {name: None if part is None else part.to_dict() for name, part in parts}
+        return {k: None if part is None else part.to_dict() for k, part in self._parts().items()}
 
-    def __str__(self) -> str:
-        labels = {"assurance": "Assurance: ", "predictive_success": "Success given interim data: "}
-        parts = attrs.asdict(self, recurse=False).items()
-        return "\n\n".join(f"{labels.get(k, '')}{part}" for k, part in parts if part is not None)
-
-
-def build_design(plan: Plan, trial: Trial | None = None) -> Design:
-    """The plan's design, on the history in its table or in `trial`. Nothing is computed yet."""
-    section, model = _section(plan), plan.built_model()
-    if plan.success is None:
-        raise InputError("a design needs a success rule: give the plan a [success] section")
-    trial, priors = _trial(plan, trial), {}
-    model = trial.shaped(model) if trial else model
-    for name in ARMS:
-        history = trial.studies(model, "historical", name) if trial else ()
-        if f"n_{name}" in plan.design:
-            priors[name] = PowerPrior(model, historical=history, **plan.options)
-        elif history:
-            raise InputError(f"the table has a history for the {name} arm, so give n_{name}")
-    return Design(
-        control=priors.get("control"),
-        treatment=priors.get("treatment"),
-        n_control=section.n_control,
-        n_treatment=section.n_treatment,
-        success=Success.read(plan.success).about(plan.parameter),
-        method=section.method,
-        simulations=section.simulations,
-        seed=plan.seed or 0,
-    )
+    def blocks(self) -> Iterator[Block]:
+        labels = {"assurance": "Assurance", "predictive_success": "Success given interim data"}
+        for name, part in self._parts().items():
+            if part is not None:
+                yield from [Text(f"{labels[name]}: {part}")] if name in labels else part.blocks()
 
 
-def _section(plan: Plan) -> DesignKeys:
-    if not plan.design:
-        raise InputError("a design needs a plan with a [design] section, which gives the sizes")
-    return fields.build(DesignKeys, plan.design, "[design] key")
-
-
-def _trial(plan: Plan, trial: Trial | None) -> Trial | None:
-    return trial or (plan.trial() if plan.data else None)
-
-
-def planned_design(
-    plan: Plan, trial: Trial | None = None, executor: Executor | None = None
-) -> DesignStudy:
-    """Build the plan's design, and answer each question in its `[design]` section."""
-    section, trial = _section(plan), _trial(plan, trial)
-    design = build_design(plan, trial)
-    parts: dict[str, Any] = {}
-    if section.interim:
-        if not trial:
-            raise InputError("interim = true needs a table, with the interim data as current rows")
-        seen = {arm.name: trial.studies(arm.model, "current", arm.name) for arm in design.arms}
-        parts["predictive_success"] = design.predictive_success(**seen, executor=executor)
-    if section.assurance:
-        with within("[design.assurance]"):
-            chosen = {name: design_prior(design, name, section.assurance) for name in ARMS}
-            parts["assurance"] = design.assurance(**chosen, executor=executor)
-    searches: dict[str, Any] = {"sample_size": design.sample_size, "calibration": design.calibrate}
-    for name, search in searches.items():
-        if keys := getattr(section, name):
-            with within(f"[design.{name}]"):
-                parts[name] = search(**attrs.asdict(keys), executor=executor)
-    if not parts or section.boundary or plan.design.keys() & {*ARMS, "effect"}:
-        truths = scenarios(design, section)
-        parts["boundary"] = design.boundary(**truths) if section.boundary else None
-        parts["characteristics"] = design.characteristics(
-            **truths, compare=section.compare, executor=executor
-        )
-    return DesignStudy(design=design, **parts)
-
-
-def scenarios(design: Design, section: DesignKeys) -> dict[str, Any]:
-    """The true values. Each `effect` is crossed with each control value."""
-    if section.effect is None:
-        return section.truths
-    arm, claim = design.arms[0], design.success.criteria[0]
-    if claim.scale is None or section.treatment is not None:
-        raise InputError("effect stands in for treatment, in a design with two arms")
-    lowest = 0 if claim.scale.is_ratio else -np.inf
-    effects = numbers("effect", section.effect, (lowest, np.inf)).ravel()
-    (known,), _ = read_truths([arm], [section.control])
-    control = {name: values[:, None] for name, values in known.values.items()}
-    name = arm.model.parameter(claim.parameter)
-    treatment = moved(arm, control, name, claim.scale.threshold(control[name], effects))
-    return {"control": control, "treatment": treatment}
-
-
-def design_prior(design: Design, arm: str, given: _Truths) -> Any:
-    """True values as they are, "prior" for the arm's own, or the fields of a baseline prior."""
-    value, prior = given.truths[arm], getattr(design, arm)
-    if prior and value == "prior":
-        return prior
-    if prior and isinstance(value, Mapping) and "baseline" in value:
-        if len(value) > 1:
-            raise InputError(f"the {arm} arm's design prior is a baseline, and takes no other key")
-        return PowerPrior(registry.model(prior.model, value["baseline"]))
-    return value
+def read_keys(section: Mapping[str, Any]) -> DesignKeys:
+    return fields.build(DesignKeys, section, "[design] key")

@@ -9,7 +9,7 @@ import attrs
 from powerprior.basics import fields
 from powerprior.comparing.sensitivity import DEFAULT_DISCOUNTS, sensitivity
 from powerprior.comparing.table import Comparison
-from powerprior.effects.success import read_question
+from powerprior.effects.question import read_question
 from powerprior.fitting.inputs import read_discount
 from powerprior.interfaces.likelihood import Model
 from powerprior.plans.plan import Plan

@@ -17,7 +17,6 @@ from powerprior.effects.success import Criterion
 from powerprior.errors import ImproperError, InputError
 from powerprior.plots import canvas as style
 from powerprior.plots.canvas import canvas, finish, note, require
-from powerprior.plots.labels import parameter_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,7 +87,7 @@ def drift(
     for kind in sorted(designs.keys() - curves.keys()):
         note(ax, f"With {_KINDS[kind]} the fit is improper")
     highest = max(np.nanmax(values, initial=0) for values in curves.values())
-    subject = parameter_name(arm.model, name).removeprefix("true ")
+    subject = arm.model.parameter_name(name).removeprefix("true ")
     return finish(ax, f"True {subject} in the {arm.name} arm", _set_heights(ax, claim, highest))
 
 

@@ -35,15 +35,9 @@ def fitted(names: Sequence[str], two_lines: bool = False) -> list[str]:
     return [f"{row}. {name}" if alike else name for row, name in enumerate(short, 1)]
 
 
-def parameter_name(model: Model, parameter: str | None = None) -> str:
-    """The parameter in words, as it stands in a sentence."""
-    name = model.parameter(parameter)
-    return model.meaning if name == "theta" else name
-
-
 def parameter_label(model: Model, parameter: str | None) -> str:
     """The same for an axis. A name that the user gave keeps its case."""
-    name = parameter_name(model, parameter)
+    name = model.parameter_name(parameter)
     return name if name in model.parameters else name[:1].upper() + name[1:]
 
 

@@ -7,34 +7,24 @@ import math
 from collections.abc import Iterator, Mapping
 
 from powerprior import plots
-from powerprior.basics.text import number
+from powerprior.basics.content import Block, Heading, Missing, Text, TextTable, about
+from powerprior.basics.text import error_text, number
 from powerprior.comparing.common_scale import ModelInput
 from powerprior.comparing.compare import leave_one_out
-from powerprior.comparing.rows import Question, RowMaker
+from powerprior.comparing.rows import RowMaker
 from powerprior.comparing.table import Comparison
 from powerprior.effects.success import Verdict, shown_probability
 from powerprior.effects.tipping import tipping_point
 from powerprior.errors import UndefinedError
-from powerprior.fitting.borrowing import MOMENTS, VARIANCE_RATIO, borrowing
+from powerprior.evidence.effective_size import effective_sample_size
+from powerprior.fitting.borrowing import borrowing
 from powerprior.fitting.power_prior import Fit
 from powerprior.fitting.summary import HEADINGS, figure_row
 from powerprior.plans.analysis import Analysis
 from powerprior.plans.plan import Plan
 from powerprior.plans.sensitivity import planned_sensitivity
-from powerprior.plots.labels import parameter_name
-from powerprior.reports.arms import borrowers, data_checks, model_facts, prior_sizes
-from powerprior.reports.sections import (
-    Block,
-    Findings,
-    Missing,
-    Text,
-    TextTable,
-    attempt,
-    error_text,
-    grid_of,
-    picture,
-    section,
-)
+from powerprior.reports.arms import arm_facts, borrowers, data_checks
+from powerprior.reports.sections import Findings, attempt, picture, section
 
 Arms = Mapping[str, Fit]
 
@@ -50,7 +40,7 @@ _FEW = 4
 
 def analysis_findings(analysis: Analysis, plan: Plan | None) -> Findings:
     """`plan` is needed only for the models of its `[sensitivity]` section."""
-    arms, parameter = analysis.arms, analysis.parameter
+    arms, parameter = analysis.arms, analysis.question.parameter
     sections = [
         section("Success rule and verdict", _verdict, analysis.verdict),
         section("Estimates", _estimates, analysis),
@@ -85,8 +75,8 @@ def _headline(analysis: Analysis) -> Iterator[Block]:
             * (len(criteria) > 1),
             "verdict",
         )
-    name = fit.model.parameter(analysis.parameter)
-    subject, figures = parameter_name(fit.model, name), fit.parameters[name].figures
+    name = fit.model.parameter(analysis.question.parameter)
+    subject, figures = fit.model.parameter_name(name), fit.parameters[name].figures
     for effect in analysis.effects[:1]:
         subject, figures = effect.scale.written(effect.parameter), effect.figures
     _, mean, _, lower, median, upper = figure_row(subject, figures)
@@ -95,7 +85,7 @@ def _headline(analysis: Analysis) -> Iterator[Block]:
         f"Posterior {kind} of {subject}: {centre}, with equal-tailed 95% credible interval "
         f"{lower} to {upper}."
     )
-    yield model_facts({name: arm.prior for name, arm in analysis.arms.items()})
+    yield arm_facts({name: arm.prior for name, arm in analysis.arms.items()})
 
 
 def _verdict(verdict: Verdict | None) -> Iterator[Block]:
@@ -103,26 +93,8 @@ def _verdict(verdict: Verdict | None) -> Iterator[Block]:
         raise UndefinedError(
             "no success rule was given, so there is no verdict and no prior probability of a claim"
         )
-    content, rows = verdict.to_dict(), []
-    for criterion, found in zip(verdict.rule.criteria, content["criteria"], strict=True):
-        after, before = (
-            "undefined" if chance is None else shown_probability(chance, criterion.probability)
-            for chance in (found["probability"], found["prior_probability"])
-        )
-        rows.append([str(criterion), "met" if found["met"] else "not met", after, before])
-    headings = ["Success rule", "Verdict", "Posterior probability"]
-    yield TextTable([*headings, "Prior probability of the claim"], rows, 2)
-    every = "The rule needs every criterion. " * (len(rows) > 1)
-    yield Text(
-        f"{every}The prior probability uses the priors and the history alone. The rule's type I "
-        "error and power belong to the trial's design, which has a report of its own.",
-        "note",
-    )
-    if reason := content["why_no_prior_probability"]:
-        yield Missing("Prior probability of the claim", reason)
-    if verdict.is_close:
-        error = error_text(verdict.numerical_error)
-        yield Text(f"The numerical error, {error}, is enough to change the verdict.", "caution")
+    yield from verdict.blocks()
+    yield Text("The rule's type I error and power are in the report of the trial's design.", "note")
 
 
 def _estimates(analysis: Analysis) -> Iterator[Block]:
@@ -130,12 +102,12 @@ def _estimates(analysis: Analysis) -> Iterator[Block]:
     for arm, fit in analysis.arms.items():
         prefix = f"{arm} arm: " * (len(analysis.arms) > 1)
         for name, marginal in fit.parameters.items():
-            rows.append(figure_row(prefix + parameter_name(fit.model, name), marginal.figures))
+            rows.append(figure_row(prefix + fit.model.parameter_name(name), marginal.figures))
     yield TextTable(["Posterior", *HEADINGS], rows)
     for arm, fit in analysis.arms.items():
         if fit.historical or fit is analysis.fit:
             caption = f"The {arm} arm's posterior, beside its prior and its current data."
-            yield from picture(caption, plots.posterior, fit, parameter=analysis.parameter)
+            yield from picture(caption, plots.posterior, fit, parameter=analysis.question.parameter)
 
 
 def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
@@ -158,36 +130,9 @@ def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block
 
 def _sizes(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
     for arm, fit in borrowers(arms).items():
-        found, subject = borrowing(fit, parameter), parameter_name(fit.model, parameter)
-        sizes = {found.method: found.borrowed, VARIANCE_RATIO: found.by_variance_ratio}
-        yield TextTable(
-            ["Method", "Current size", "Borrowed", "In all"],
-            [
-                [
-                    method.capitalize(),
-                    *map(number, (found.current, size, _sum(found.current, size))),
-                ]
-                for method, size in sizes.items()
-            ],
-            caption=f"The {arm} arm after the trial, in {found.unit} (parameter: {subject})",
-        )
-        yield Text(
-            "By moments, what was borrowed is the posterior's size less that of the posterior "
-            "without borrowing. At fixed discounts it is the weighted size of the history. "
-            * (found.method == MOMENTS)
-            + "By the variance ratio, the size in all is the current size times the ratio of "
-            f"posterior variances without and with borrowing, here {number(found.variance_ratio)}. "
-            "That also reflects how the history moved the estimate, and can exceed the history's "
-            "size. Borrowing is negative if the history widened the posterior.",
-            "note",
-        )
-        if found.reason:
-            yield Missing("Effective sample size borrowed", found.reason)
-        yield from prior_sizes(arm, fit.prior)
-
-
-def _sum(first: float | None, second: float | None) -> float | None:
-    return None if first is None or second is None else first + second
+        yield Heading(f"{arm.capitalize()} arm, for the {fit.model.parameter_name(parameter)}")
+        yield from borrowing(fit, parameter).blocks()
+        yield from effective_sample_size(fit.prior).blocks()
 
 
 def _conflicts(arms: Mapping[str, Fit]) -> Iterator[Block]:
@@ -197,28 +142,10 @@ def _conflicts(arms: Mapping[str, Fit]) -> Iterator[Block]:
 
 
 def _conflict(arm: str, fit: Fit) -> Iterator[Block]:
-    pooled = fit.conflict
-    finding = f"{arm.capitalize()} arm. {str(pooled).splitlines()[0]}"
-    yield Text(finding, "caution" if pooled.found else "plain")
-    if names := pooled.conflicting:
-        listed = ", ".join(names) if len(names) <= 5 else f"{len(names)} studies"
-        yield Text(f"In conflict with the current {arm} arm when taken alone: {listed}.", "caution")
-    rows = [
-        [name, check.outcome, check.side, "yes" if check.found else "no"]
-        + [f"{p:.3g}" if p > 1e-100 else "< 1e-100" for p in (check.probability, check.threshold)]
-        for name, check in [("(whole history)", pooled), *pooled.studies.items()]
-    ]
-    yield TextTable(
-        ["History", "Outcome", "Tail", "Conflict", "Tail probability", "Threshold"], rows, 4
-    )
-    alone = [name for name in fit.discounts.names if name not in pooled.studies]
+    yield from about(f"{arm.capitalize()} arm", fit.conflict.blocks())
+    alone = [name for name in fit.discounts.names if name not in fit.conflict.studies]
     if alone and len(fit.historical) > 1:
         yield Missing(f"Check against {', '.join(alone)} alone", "it predicts nothing by itself")
-    yield Text(
-        "Each row sets the current data against what that history predicts at full weight. A small "
-        "trial can pass this check although the studies differ.",
-        "note",
-    )
 
 
 def _errors(analysis: Analysis) -> Iterator[Block]:
@@ -251,7 +178,7 @@ def _cross_check(arm: str, fit: Fit) -> Iterator[Block]:
 
 def _levels(analysis: Analysis) -> Iterator[Block]:
     arms, borrowing = analysis.arms, borrowers(analysis.arms)
-    question = Question.of(len(arms), **analysis.question)
+    question = analysis.question
 
     def at(discount: float) -> Arms:
         return {**arms} | {name: fit.given(discount) for name, fit in borrowing.items()}
@@ -264,11 +191,11 @@ def _levels(analysis: Analysis) -> Iterator[Block]:
         rows.append({"discount": label} | assessor.row(functools.partial(at, level)))
     table = Comparison.assemble("comparison", rows, ("discount",), question, {"": reading})
     yield Text("The analysis as planned, and with one fixed discount for every historical study.")
-    yield from grid_of(table)
+    yield from table.blocks()
 
 
 def _tipping(analysis: Analysis) -> Iterator[Block]:
-    arms, rule = analysis.arms, analysis.question["success"]
+    arms, rule = analysis.arms, analysis.question.success
     borrowers(arms)
     if rule is None:
         raise UndefinedError("no success rule was given, so there is no verdict to tip")
@@ -285,7 +212,9 @@ def _left_out(analysis: Analysis) -> Iterator[Block]:
     arms = analysis.arms
     held = {arm: _held(fit) for arm, fit in borrowers(arms).items() if _is_costly(fit)}
     first, *others = {**arms, **held}.values()
-    table = leave_one_out(first, treatment=others[0] if others else None, **analysis.question)
+    table = leave_one_out(
+        first, treatment=others[0] if others else None, **analysis.question.keywords
+    )
     yield Text("The analysis without each historical study in turn.")
     if held:
         yield Text(
@@ -293,14 +222,14 @@ def _left_out(analysis: Analysis) -> Iterator[Block]:
             "held at their posterior means. That ignores their uncertainty: compare each row with "
             "the first, not with the main result. pp.leave_one_out does the full refits."
         )
-    yield from grid_of(table)
+    yield from table.blocks()
     if table.verdict_changes:
         yield Text("Leaving out one historical study can change the verdict.", "caution")
 
 
 def _planned(plan: Plan) -> Iterator[Block]:
     table = planned_sensitivity(plan)
-    yield from grid_of(table, left=2)
+    yield from table.blocks()
     yield from picture("Each model at each discount.", plots.comparison, table, len(table))
 
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from powerprior.basics.text import describe, number
+from powerprior.basics.content import Block, Bullets, Facts, Text, about
 from powerprior.discounts.independent import Each
 from powerprior.errors import UndefinedError
-from powerprior.evidence.effective_size import effective_sample_size
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.power_prior import Fit, PowerPrior
+from powerprior.fitting.summary import cautions, model_facts
 from powerprior.interfaces.study import study_names
-from powerprior.plots.labels import parameter_name
-from powerprior.reports.sections import Block, Bullets, Facts, Text, TextTable
 
 B = TypeVar("B", bound=JointDistribution)
 
@@ -46,18 +44,14 @@ def borrowers(arms: Mapping[str, B]) -> dict[str, B]:
     return found
 
 
-def model_facts(priors: Mapping[str, PowerPrior]) -> Facts:
+def arm_facts(priors: Mapping[str, PowerPrior]) -> Facts:
     """Each arm's model, baseline and discount rule. What the arms share is said once."""
     by_arm = {}
     for name, prior in priors.items():
-        model, rule = prior.model, prior.discount
-        facts = {
-            "Model": ", ".join(filter(None, [model.name, describe(model.constants)])),
-            "Parameter (theta)": parameter_name(model),
-            "Baseline prior": describe(model.baseline)
-            + " (improper)" * (not prior.problem.baseline_is_proper),
-            "Discount": str(rule) if prior.historical else "none: it has no history",
-        }
+        rule = prior.discount
+        facts = model_facts(prior.problem, str(rule))
+        facts.setdefault("Discount", "none: it has no history")
+        facts["Parameter (theta)"] = prior.model.parameter_name()
         if isinstance(rule, Each) and prior.historical:
             entries = zip(study_names(prior.historical), rule.layout(prior.problem), strict=True)
             facts["Discount"] = "; ".join(f"{study}: {entry}" for study, entry in entries)
@@ -82,43 +76,13 @@ def assumptions(priors: Mapping[str, PowerPrior]) -> Iterator[Block]:
     yield Bullets(_NOT_MEANT)
 
 
-def prior_sizes(arm: str, prior: PowerPrior) -> Iterator[Block]:
-    """The prior's effective sample size by each method, or why it has none."""
-    content = effective_sample_size(prior).to_dict()
-    labels = {"elir": "Expected local information ratio (ELIR)", "moment": "Moments"}
-    sizes = {
-        label: content["reasons"].get(key) or f"{number(content[key])} {content['unit']}"
-        for key, label in labels.items()
-    }
-    if content["elir"] is not None and content["elir_error"]:
-        sizes[labels["elir"]] += f" (numerical error {content['elir_error']:.1g})"
-    caption = f"The {arm} arm's prior, baseline included (parameter: {parameter_name(prior.model)})"
-    yield TextTable(["Method", "Effective sample size"], list(sizes.items()), 2, caption)
-    yield from (Text(note, "note") for note in content["notes"])
-
-
 def data_checks(arms: Mapping[str, Fit | PowerPrior]) -> Iterator[Block]:
     """Whether the historical studies agree, and whether patients' rows bear out the model."""
     for name, arm in arms.items():
-        checks: list[Any] = [arm.heterogeneity] * (len(arm.historical) > 1)
-        failed = [check for check in arm.model_checks if check.found]
-        for check in *checks, *failed:
-            yield Text(f"{name.capitalize()} arm. {check}", "caution" if check.found else "plain")
-        if arm.model_checks and not failed:
+        found = cautions(arm.heterogeneity, arm.model_checks)
+        if len(arm.historical) > 1 and not arm.heterogeneity.found:
+            found.insert(0, Text(str(arm.heterogeneity)))
+        if arm.model_checks and not any(check.found for check in arm.model_checks):
             tested = " and ".join(dict.fromkeys(check.assumption for check in arm.model_checks))
-            yield Text(f"{name.capitalize()} arm. The patients' rows are in line with {tested}.")
-
-
-def data_grid(arms: Mapping[str, JointDistribution]) -> Block:
-    """Every study, as the model read it."""
-    rows = []
-    for name, arm in arms.items():
-        past = zip(study_names(arm.historical), arm.historical, strict=True)
-        studies = [(label, "historical", study) for label, study in past]
-        studies += [(study.study or "current", "current", study) for study in arm.problem.current]
-        rows += [[label, source, name, describe(arm.model.data(s))] for label, source, s in studies]
-    if not rows:
-        return Text("There are no data.")
-    return TextTable(
-        ["Study", "Source", "Arm", "Data"], rows, 4, "The data, as the model read them"
-    )
+            found.append(Text(f"The patients' rows are in line with {tested}."))
+        yield from about(f"{name.capitalize()} arm", found)

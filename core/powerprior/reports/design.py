@@ -12,33 +12,20 @@ import attrs
 import numpy as np
 
 from powerprior import plots
-from powerprior.basics import fields
+from powerprior.basics.content import Block, Facts, Heading, Text, TextTable
 from powerprior.basics.result_table import ResultTable
-from powerprior.basics.text import describe, number
+from powerprior.basics.text import describe, error_text, number
 from powerprior.design import Design
 from powerprior.design.default_scenarios import DRAWS, DefaultScenarios, Truths, at_each_level
-from powerprior.design.setup import ARMS
-from powerprior.effects.success import shown_probability
+from powerprior.effects.success import PRIOR_NOTE, shown_probability
 from powerprior.errors import ImproperError, PowerPriorError, UndefinedError, UnsupportedError
+from powerprior.evidence.effective_size import effective_sample_size
 from powerprior.fitting.summary import IMPROPER
-from powerprior.fitting.trial import Trial
-from powerprior.plans import design as planned
+from powerprior.plans.design import PlannedDesign
 from powerprior.reports import operating
-from powerprior.reports.arms import borrowers, data_checks, model_facts, prior_sizes
+from powerprior.reports.arms import arm_facts, borrowers, data_checks
 from powerprior.reports.script import as_code
-from powerprior.reports.sections import (
-    Block,
-    Facts,
-    Findings,
-    Section,
-    Text,
-    TextTable,
-    attempt,
-    error_text,
-    grid_of,
-    picture,
-    section,
-)
+from powerprior.reports.sections import Findings, Section, attempt, picture, section
 
 #: The most simulated trials in a scenario that the report adds by itself.
 OWN_TRIALS = 400
@@ -48,29 +35,22 @@ _MOST_WORK = 5 * 10**7
 
 @attrs.define(slots=False)
 class DesignFindings:
-    """Works through a design. `keys` are those of a plan's `[design]` section."""
+    """Sets out a plan's answers, and adds what a reader needs where the plan is silent."""
 
-    design: Design
-    keys: Mapping[str, Any]
-    #: The table that holds any interim data.
-    trial: Trial | None = None
+    planned: PlannedDesign
     _tables: list[ResultTable] = attrs.field(factory=list, init=False)
 
     def __attrs_post_init__(self) -> None:
-        # Keys and true values that are not valid are refused before any work.
-        self.asked = fields.build(planned.DesignKeys, self.keys, "[design] key")
-        self.truths: Truths = {}
-        given = []
-        if any(self.keys.get(key) is not None for key in (*ARMS, "effect")):
-            self.truths = planned.scenarios(self.design, self.asked)
-            given = [known.values for known in self.design.scenarios(**self.truths)]
-        self.scenarios = DefaultScenarios(self.design, given)
+        self.design, self.asked = self.planned.design, self.planned.keys
+        # True values that are not valid are refused before any work.
+        given = self.design.scenarios(**self.planned.truths) if self.planned.has_truths else []
+        self.scenarios = DefaultScenarios(self.design, [known.values for known in given])
         self.priors = {arm.name: arm.prior for arm in self.design.arms}
 
     def findings(self) -> Findings:
         asked = self.asked
         optional = {
-            "Sample size": asked.sample_size and self._sample_size,
+            "Sample size": asked.sample_size and functools.partial(self._search, "sample_size"),
             "Calibration": asked.calibration and self._calibration,
             "Interim data": asked.interim and self._interim,
             "Decision boundary": asked.boundary and self._boundary,
@@ -127,8 +107,8 @@ class DesignFindings:
         ranges = [f"the {label} is {_span(values)}" for label, values in found.items() if values]
         if ranges:
             yield Text(f"As planned, in the scenarios tabulated below, {' and '.join(ranges)}.")
-        sizes = {f"Size, {arm.name} arm": str(arm).partition(";")[0] for arm in design.arms}
-        yield Facts({**sizes, **model_facts(self.priors).pairs})
+        sizes = {f"Size, {arm.name} arm": arm.size_text for arm in design.arms}
+        yield Facts({**sizes, **arm_facts(self.priors).pairs})
 
     def _prior_probability(self) -> Iterator[Block]:
         rule = self.design.success
@@ -138,13 +118,18 @@ class DesignFindings:
             raise ImproperError(IMPROPER) from None
         rows = [[each.claim, shown_probability(chance, each.probability)] for each, chance in pairs]
         yield TextTable(["Claim", "Prior probability of the claim"], rows)
-        yield Text("The prior probability uses the priors and the history alone.", "note")
+        yield Text(PRIOR_NOTE, "note")
 
     def _characteristics(self) -> Iterator[Block]:
         yield operating.legend(self.design)
-        if self.truths:
+        if self.planned.has_truths:
             yield Text("These are the scenarios that were asked for.")
-            yield from attempt("The plan's scenarios", self._table, self.design, self.truths)
+            yield from attempt(
+                "The plan's scenarios",
+                self._table,
+                self.design,
+                lambda: self.planned.characteristics,
+            )
         if not self.scenarios.is_range:
             yield from attempt("Operating characteristics over plausible values", self._plausible)
         if self.design.method != "simulation":
@@ -157,8 +142,9 @@ class DesignFindings:
         pairs = [(row[column], row.get(f"{column}_se")) for row in rows]
         return [(float(value), float(error or 0)) for value, error in pairs if value is not None]
 
-    def _table(self, design: Design, truths: Truths) -> Iterator[Block]:
-        self._tables.append(self._affordable(design).characteristics(**truths))
+    def _table(self, design: Design, make: Callable[[], Any]) -> Iterator[Block]:
+        self._affordable(design)
+        self._tables.append(make())
         yield from operating.characteristics(self._tables[-1])
 
     def _plausible(self) -> Iterator[Block]:
@@ -169,7 +155,8 @@ class DesignFindings:
             f"report chose these around the history{_at_effect(effect)}. Judge whether they "
             "cover all that is plausible."
         )
-        yield from self._table(self._own, scenarios.at(values, effect))
+        truths = scenarios.at(values, effect)
+        yield from self._table(self._own, lambda: self._own.characteristics(**truths))
 
     def _drift(self) -> Iterator[Block]:
         scenarios = self.scenarios
@@ -182,7 +169,7 @@ class DesignFindings:
         yield Text("Assurance is power averaged over a design prior for the true values.")
         design, given, scenarios = self.design, self.asked.assurance, self.scenarios
         if given:
-            truths = {name: planned.design_prior(design, name, given) for name in ARMS}
+            truths = self.planned.design_priors
             stated = {name: given.truths[name] for name in self.priors}
             yield Facts({f"Design prior, {k} arm": _described(v) for k, v in stated.items()})
         elif not scenarios.arm.prior.historical:
@@ -201,48 +188,43 @@ class DesignFindings:
 
     def _prior_sizes(self) -> Iterator[Block]:
         for name, prior in borrowers(self.priors).items():
-            yield from prior_sizes(name, prior)
+            yield Heading(f"{name.capitalize()} arm")
+            yield from effective_sample_size(prior).blocks()
         yield Text(
             "The mean and maximum over the trial's outcomes are among the operating "
             "characteristics.",
             "note",
         )
 
-    def _sample_size(self) -> Iterator[Block]:
-        yield from self._search(self.design.sample_size, self.keys["sample_size"])
-
-    def _search(self, search: Callable[..., object], keys: Mapping[str, Any]) -> Iterator[Block]:
+    def _search(self, name: str) -> Iterator[Block]:
         """The answer holds only at the true values that were asked about, so they come first."""
         self._affordable(self.design)
-        stated = [arm for arm in ARMS if keys.get(arm) is not None]
-        yield Facts({f"True values, {arm} arm": _described(keys[arm]) for arm in stated})
-        yield Text(" ".join(line.rstrip(".") + "." for line in str(search(**keys)).splitlines()))
+        stated = getattr(self.asked, name).truths.items()
+        yield Facts({f"True values, {k} arm": _described(v) for k, v in stated if v is not None})
+        yield from getattr(self.planned, name).blocks()
 
     def _calibration(self) -> Iterator[Block]:
-        assert self.asked.calibration is not None
-        yield from self._search(self.design.calibrate, attrs.asdict(self.asked.calibration))
+        yield from self._search("calibration")
         yield Text("The other sections are of the design as given, without this change.", "note")
 
     def _interim(self) -> Iterator[Block]:
-        if self.trial is None:
-            raise UndefinedError("interim data come from the current rows of a plan's table")
-        seen: Truths = {
-            a.name: self.trial.studies(a.model, "current", a.name) for a in self.design.arms
-        }
+        seen = self.planned.interim
         rows = [
             [arm.name, describe(arm.model.data(study))]
             for arm in self.design.arms
             for study in seen[arm.name]
         ]
         yield TextTable(["Arm", "Data so far"], rows, 2)
-        chance = self._affordable(self.design).predictive_success(**seen)
+        self._affordable(self.design)
+        chance = self.planned.predictive_success
         yield Text(
             f"Given the interim data, the finished trial succeeds with probability {chance}."
         )
 
     def _boundary(self) -> Iterator[Block]:
-        truths = self.truths or self.scenarios.at(self.scenarios.plausible(), self.scenarios.effect)
-        yield from grid_of(self.design.boundary(**truths), left=0)
+        own = self.scenarios
+        truths = self.planned.truths if own.given else own.at(own.plausible(), own.effect)
+        yield from self.design.boundary(**truths).blocks()
 
     def _errors(self) -> Iterator[Block]:
         design = self.design

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from powerprior.basics.result_table import Cell, ResultTable
+from powerprior.basics.content import Block, Missing, Text, TextTable
+from powerprior.basics.result_table import Cell, ResultTable, heading
 from powerprior.basics.text import number
 from powerprior.design import Design
-from powerprior.reports.sections import Block, Missing, Text, TextTable, heading
 
 _GROUPS = {
     "Power and type I error": ("power", "type_one_error"),

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import attrs
 
-from powerprior.basics.text import Printable
+from powerprior.basics.content import Block, Detail, Missing, Printable, Text, as_html
 from powerprior.errors import UnsupportedError
 from powerprior.fitting.power_prior import Fit, PowerPrior
 from powerprior.reports import record
 from powerprior.reports.arms import assumptions
-from powerprior.reports.sections import Findings, Missing, Section, Text, section
+from powerprior.reports.sections import Findings, Section, section
 
 
 @attrs.frozen(repr=False, kw_only=True)
@@ -31,12 +31,11 @@ class Report(Printable):
     #: Each item that could not be computed, and why.
     missing: tuple[tuple[str, str], ...]
 
-    def __str__(self) -> str:
+    def blocks(self) -> Iterator[Block]:
         place = f"written to {self.path}" if self.path else "not written to a file"
-        lines = [f"{self.kind.capitalize()} report, {place}."]
-        lines += [f"Caution: {text}" for text in self.cautions]
-        lines += [f"Not given. {item}: {reason}." for item, reason in self.missing]
-        return "\n".join(lines)
+        yield Text(f"{self.kind.capitalize()} report, {place}.")
+        yield from (Text(f"Caution: {text}") for text in self.cautions)
+        yield from (Text(f"Not given. {item}: {reason}.") for item, reason in self.missing)
 
 
 def require_extra() -> None:
@@ -65,6 +64,7 @@ def render(
         section("Reproducing this report", record.reproduction, origin),
     ]
     blocks = [block for each in sections for block in each.blocks]
+    blocks = [block.block if isinstance(block, Detail) else block for block in blocks]
     cautions = tuple(b.text for b in blocks if isinstance(b, Text) and b.style == "caution")
     missing = tuple((b.item, b.reason) for b in blocks if isinstance(b, Missing))
     environment = jinja2.Environment(
@@ -76,6 +76,7 @@ def render(
     )
     html = environment.get_template("page.html").render(
         title=f"Power prior {findings.kind}",
+        as_html=as_html,
         headline=findings.headline,
         sections=sections,
         cautions=cautions,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import hashlib
 import importlib.metadata
@@ -12,12 +11,12 @@ from pathlib import Path
 
 import attrs
 
+from powerprior.basics.content import Block, Code, Facts, Text, TextTable
 from powerprior.fitting.joint import JointDistribution
+from powerprior.fitting.summary import study_table
 from powerprior.fitting.trial import Trial
 from powerprior.interfaces.likelihood import Model
 from powerprior.registry import registry
-from powerprior.reports.arms import data_grid
-from powerprior.reports.sections import Block, Code, Facts, Text, TextTable
 from powerprior.testing import check
 from powerprior.version import __version__
 
@@ -36,7 +35,9 @@ class Origin:
 
 
 def inputs(origin: Origin, arms: Mapping[str, JointDistribution]) -> Iterator[Block]:
-    yield data_grid(arms)
+    for name, arm in arms.items():
+        if arm.historical or arm.problem.current:
+            yield study_table(arm.problem, f"The {name} arm's data, as the model read them")
     trial = origin.trial
     facts: dict[str, str] = {}
     if trial and trial.sha256:
@@ -56,11 +57,9 @@ def inputs(origin: Origin, arms: Mapping[str, JointDistribution]) -> Iterator[Bl
 def conformance(models: Iterable[Model]) -> Iterator[Block]:
     for cls in dict.fromkeys(map(type, models)):
         found = _checked(cls)
-        counts = collections.Counter(result.status for result in found.results)
-        tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
         yield Text(
             f"The model {found.name} {'passed' if found.passed else 'FAILED'} the conformance "
-            f"suite, run on its example data as this report was written: {tally}.",
+            f"suite, run on its example data as this report was written: {found.tally}.",
             "plain" if found.passed else "caution",
         )
         others = [result for result in found.results if result.status != "passed"]

@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from powerprior.basics.content import Code
 from powerprior.design import Design
 from powerprior.discounts.independent import Each, Fixed
 from powerprior.discounts.interface import DiscountRule
@@ -21,7 +22,6 @@ from powerprior.fitting.power_prior import Fit, PowerPrior
 from powerprior.interfaces.likelihood import Likelihood, Model
 from powerprior.interfaces.study import CHECKS, Study, checks_of
 from powerprior.quadrature.interface import Quadrature
-from powerprior.reports.sections import Code
 
 OUTPUT = "reproduced.html"
 MOST_NUMBERS = 20_000

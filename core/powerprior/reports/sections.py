@@ -1,76 +1,22 @@
-"""What a page is made of. Every field is plain text, which the template escapes."""
+"""A report's sections, which hold results' blocks, pictures, and why anything is missing."""
 
 from __future__ import annotations
 
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import attrs
 
 from powerprior import plots
-from powerprior.basics.result_table import ResultTable
-from powerprior.basics.text import number
+from powerprior.basics.content import Block, Missing, Picture
 from powerprior.errors import PowerPriorError
 
-_WORDS = {"estimate": "mean", "lower": "2.5%", "upper": "97.5%", "max": "maximum"}
-_WORDS |= {"ess": "ESS", "mse": "MSE", "one": "I"}
 # Text stays text, and a fixed salt makes the same plot the same bytes.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "powerprior"}
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-
-
-@attrs.frozen
-class Text:
-    text: str
-    #: "plain", "note", "verdict" or "caution". A caution is repeated at the top of the page.
-    style: str = "plain"
-
-
-@attrs.frozen
-class Bullets:
-    entries: Sequence[str]
-
-
-@attrs.frozen
-class Facts:
-    pairs: Mapping[str, str]
-
-
-@attrs.frozen
-class TextTable:
-    """A table whose first `left` columns hold text. A short row's last cell runs on."""
-
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    left: int = 1
-    caption: str = ""
-
-
-@attrs.frozen
-class Picture:
-    #: A data URL.
-    address: str
-    caption: str
-
-
-@attrs.frozen
-class Code:
-    text: str
-    language: str
-
-
-@attrs.frozen
-class Missing:
-    """Stands where an item would be, and says why it is not there."""
-
-    item: str
-    reason: str
-
-
-Block = Text | Bullets | Facts | TextTable | Picture | Code | Missing
 
 
 @attrs.frozen
@@ -102,36 +48,6 @@ def attempt(item: str, make: Callable[..., Iterable[Block]], *arguments: Any) ->
 
 def section(title: str, make: Callable[..., Iterable[Block]], *arguments: Any) -> Section:
     return Section(title, attempt(title, make, *arguments))
-
-
-def grid_of(table: ResultTable, left: int = 1) -> list[Block]:
-    """A result as it prints, with its notes. A row that failed shows its reason."""
-    names = [name for name in table.columns if name not in (*table.hidden, "reason")]
-    names = [name for name in names if set(table[name]) - {None, ""}]
-    rows = [
-        [*(table.shown(name, row) for name in names[:left]), str(row["reason"])]
-        if row.get("reason")
-        else [table.shown(name, row) for name in names]
-        for row in table
-    ]
-    # A boundary's columns are named after a model's outcome, which must stay as it is.
-    headings = [heading(name) if left else name.replace("_", " ") for name in names]
-    headings += ["Reason"] * (len(names) == left and "reason" in table.columns)
-    notes = (
-        [Text(" ".join(table.notes).replace("ess is the", "ESS is the"), "note")]
-        if table.notes
-        else []
-    )
-    return [TextTable(headings, rows, left, table.title), *notes]
-
-
-def heading(column: str) -> str:
-    text = " ".join(_WORDS.get(word, word) for word in column.split("_"))
-    return text[0].upper() + text[1:]
-
-
-def error_text(error: float) -> str:
-    return f"{error:.0e}" if error else number(error)
 
 
 def picture(

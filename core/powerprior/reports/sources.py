@@ -12,23 +12,22 @@ import attrs
 
 from powerprior import registry
 from powerprior.basics import fields
+from powerprior.basics.content import Code
 from powerprior.basics.output import check_output, write_whole
 from powerprior.comparing.compare import arms_of
 from powerprior.design import Design
-from powerprior.effects.success import Success
 from powerprior.errors import InputError, unknown
 from powerprior.fitting.power_prior import Fit
 from powerprior.fitting.trial import Trial
 from powerprior.interfaces.likelihood import Model
 from powerprior.plans.analysis import Analysis, analyse
-from powerprior.plans.design import build_design
+from powerprior.plans.design import PlannedDesign, read_keys
 from powerprior.plans.plan import Plan
 from powerprior.reports.analysis import analysis_findings
 from powerprior.reports.design import DesignFindings
 from powerprior.reports.page import Report, render, require_extra
 from powerprior.reports.record import Origin
 from powerprior.reports.script import script
-from powerprior.reports.sections import Code
 
 Output = str | os.PathLike[str] | None
 
@@ -69,14 +68,15 @@ def report(source: Any, output: Output = None, **settings: Any) -> Report:
     if isinstance(source, Design):
         _check_settings(settings, _DESIGN_KEYS)
         check_output(output)
-        return _written(_design(source, settings, Origin(recipe=recipe)), output)
+        return _written(
+            _design(PlannedDesign(source, read_keys(settings)), Origin(recipe=recipe)), output
+        )
     trial = None
     if isinstance(source, Fit):
         _check_settings(settings, _FIT_KEYS)
         check_output(output)
         treatment, success, scale, parameter = map(settings.get, _FIT_KEYS)
-        rule = None if success is None else Success.read(success)
-        analysis = Analysis.of(arms_of(source, treatment), rule, scale, parameter)
+        analysis = Analysis.of(arms_of(source, treatment), success, scale, parameter)
     elif isinstance(source, Trial) or hasattr(source, "columns"):
         trial = source if isinstance(source, Trial) else Trial(source)
         _check_settings(settings, _TRIAL_KEYS)
@@ -89,7 +89,11 @@ def report(source: Any, output: Output = None, **settings: Any) -> Report:
         )
     # A trial does not say how it was read, so the code that reproduces it holds its studies.
     second = analysis.arms["treatment"] if len(analysis.arms) == 2 else None
-    keys = {k: value for k, value in {"treatment": second, **analysis.question}.items() if value}
+    keys = {
+        k: value
+        for k, value in {"treatment": second, **analysis.question.keywords}.items()
+        if value
+    }
     origin = Origin(recipe=functools.partial(script, analysis.fit, keys), trial=trial)
     return _written(render(analysis_findings(analysis, None), analysis.arms, origin), output)
 
@@ -106,7 +110,7 @@ def report_plan(
     check_output(output, [plan_file, trial.file if trial else None])
     plan = _Held.of(plan, {"data": trial})
     if (kind or _kind(plan, trial)) == "design":
-        return _written(_design(build_design(plan, trial), plan.design, origin), output)
+        return _written(_design(PlannedDesign.of(plan, trial), origin), output)
     analysis = analyse(plan, trial)
     return _written(render(analysis_findings(analysis, plan), analysis.arms, origin), output)
 
@@ -145,8 +149,8 @@ def _kind(plan: Plan, trial: Trial | None) -> str:
     return "analysis" if has_data and not plan.design.get("interim") else "design"
 
 
-def _design(design: Design, keys: Mapping[str, Any], origin: Origin) -> Report:
-    found = DesignFindings(design, keys, origin.trial)
+def _design(planned: PlannedDesign, origin: Origin) -> Report:
+    found = DesignFindings(attrs.evolve(planned, keys=attrs.evolve(planned.keys, compare=True)))
     return render(found.findings(), found.priors, origin)
 
 

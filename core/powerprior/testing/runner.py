@@ -15,7 +15,7 @@ import attrs
 import numpy as np
 
 from powerprior import registry
-from powerprior.basics.text import Printable
+from powerprior.basics.content import Printable
 from powerprior.errors import InputError, PluginError, unknown
 from powerprior.interfaces.example import Example
 from powerprior.registry import KINDS
@@ -79,15 +79,19 @@ class Conformance(Printable):
         """The results as plain values."""
         return {"passed": self.passed} | attrs.asdict(self)
 
+    @property
+    def tally(self) -> str:
+        """How many laws had each outcome."""
+        counts = collections.Counter(result.status for result in self.results)
+        return ", ".join(f"{count} {status}" for status, count in counts.most_common())
+
     def text(self, *, verbose: bool = False) -> str:
         """The counts, each failure and each reason to skip. `verbose` lists every law."""
-        counts = collections.Counter(result.status for result in self.results)
-        tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
         listed = [result for result in self.results if verbose or result.status != "passed"]
         shown = [str(result) for result in listed if verbose or result.status != "skipped"]
         skipped = collections.Counter(r.detail for r in listed if r.status == "skipped")
         shown += [f"skipped {count}: {reason}" for reason, count in skipped.items() if not verbose]
-        heading = f"{self.kind} {self.name}: {'ok' if self.passed else 'FAILED'} ({tally})"
+        heading = f"{self.kind} {self.name}: {'ok' if self.passed else 'FAILED'} ({self.tally})"
         return "\n".join([heading, *(textwrap.indent(text, "  ") for text in shown)])
 
     def __str__(self) -> str:

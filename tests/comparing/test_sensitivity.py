@@ -209,7 +209,7 @@ def test_models_of_one_family_get_their_baselines_as_labels():
         (frame("estimate se", (5, 1), (6, 1)), {}, "cannot be put on the scale"),
         (frame("events n", (5, 2), (6, 20)), {"models": "normal"}, "at most n"),
         (POOLED[:1], {}, "current"),
-        (POOLED[:2], {"success": RULE}, "needs two arms"),
+        (POOLED[:2], {"success": RULE}, "needs a treatment arm"),
         (POOLED[:2], {"scale": "ratio"}, "needs a treatment arm"),
         (POOLED, {"success": pp.Success(above=0.5, probability=0.9)}, "takes one arm"),
         (POOLED, {"discounts": [0, 1.5]}, "1.5"),

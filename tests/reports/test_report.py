@@ -116,7 +116,8 @@ def test_the_vaccine_page_has_what_a_regulator_asks(examples):
     assert vaccine_probability(932 * tipping, 1236 * tipping) == pytest.approx(0.95, abs=1e-6)
     tail = page.row("Conflict check", "(whole history)")[3]
     assert tail == f"{stats.betabinom(592, 933, 305).cdf(426):.3g}"
-    assert page.row("Effective sample size", "the prior's, by moments")[0] == "592"
+    sizes = re.search(r"(\d+) patients borrowed, (\d+) in all", page.text["Effective sample size"])
+    assert int(sizes[2]) - int(sizes[1]) == 592
     assert page.row("Leave-one-out", "Trial 1")[4] == "not met"
     assert "by an independent rule" in page.text["Numerical errors"]
     assert "within their errors" in page.text["Numerical errors"]

@@ -7,29 +7,23 @@ from collections.abc import Callable
 
 import attrs
 import numpy as np
-from scipy import special
 
 from powerprior.basics.arrays import Values
+from powerprior.basics.axes import Axis
 from powerprior.errors import InputError, unknown
 
 
 @attrs.frozen(repr=False)
-class Scale:
+class Scale(Axis):
     """A contrast that is `link(treatment) - link(control)`, or the exponential of that."""
 
     name: str
     #: How the contrast is written, with a place for each arm.
     formula: str
-    #: The parameter values that `link` maps onto the whole line.
-    domain: tuple[float, float]
-    link: Callable[[Values], Values]
-    inverse: Callable[[Values], Values]
-    #: The derivative of `inverse`, as a function of the parameter.
-    stretch: Callable[[Values], Values]
 
     @property
     def is_ratio(self) -> bool:
-        return math.isfinite(self.domain[0])
+        return not self.is_plain
 
     @property
     def null(self) -> float:
@@ -52,7 +46,7 @@ class Scale:
 
     def check(self, support: tuple[float, float]) -> None:
         """Refuse a parameter with this range if the scale is not defined on all of it."""
-        (low, high), (lowest, highest) = support, self.domain
+        (low, high), (lowest, highest) = support, self.ends
         if low < lowest or high > highest:
             raise InputError(
                 f"the scale {self.name!r} needs a parameter between {lowest:g} and {highest:g}, "
@@ -71,18 +65,9 @@ class Scale:
         return as_scale, (self.name,)
 
 
-DIFFERENCE = Scale(
-    "difference", "{} - {}", (-math.inf, math.inf), np.positive, np.positive, lambda x: 1.0
-)
-RATIO = Scale("ratio", "{} / {}", (0.0, math.inf), np.log, np.exp, np.positive)
-ODDS_RATIO = Scale(
-    "odds-ratio",
-    "odds({}) / odds({})",
-    (0.0, 1.0),
-    special.logit,
-    special.expit,
-    lambda x: x * (1 - x),
-)
+DIFFERENCE = Scale(-math.inf, math.inf, "difference", "{} - {}")
+RATIO = Scale(0.0, math.inf, "ratio", "{} / {}")
+ODDS_RATIO = Scale(0.0, 1.0, "odds-ratio", "odds({}) / odds({})")
 SCALES = {scale.name: scale for scale in (DIFFERENCE, RATIO, ODDS_RATIO)}
 
 

@@ -76,7 +76,7 @@ def original(conversion: Conversion | None, distribution: Distribution) -> Distr
 
 def confined(distribution: Distribution, scale: Scale) -> Distribution:
     """A stand-in for a bounded parameter, less a negligible tail beyond the scale's domain."""
-    highest = scale.domain[1]
+    highest = scale.ends[1]
     if distribution.support()[1] <= highest:
         return distribution
     top = float(distribution.isf(_NEGLIGIBLE))

@@ -12,6 +12,7 @@ import numpy as np
 
 from powerprior.basics import fields
 from powerprior.basics.arrays import Array, Values
+from powerprior.basics.axes import Axis
 from powerprior.basics.scales import DIFFERENCE
 from powerprior.basics.text import describe
 from powerprior.discounts.problem import DEFAULT_TOLERANCE
@@ -26,7 +27,6 @@ from powerprior.interfaces.bound import Posteriors
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.prediction import drawn_simplex, predictives
 from powerprior.interfaces.study import Study, study_names
-from powerprior.numerics.mesh import Axis
 
 #: The error that a quick fit may have.
 _QUICK_ERROR = 3e-5
@@ -139,7 +139,7 @@ class Arm:
 
     @functools.cached_property
     def _typical(self) -> Distribution:
-        return self.sampling(self.axis.value(0.0))
+        return self.sampling(self.axis.inverse(0.0))
 
     @functools.cached_property
     def outcome_axis(self) -> Axis:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from powerprior.basics.arrays import Array
+from powerprior.basics.axes import Axis
 from powerprior.basics.scales import Scale
 from powerprior.design.arm import Arm
 from powerprior.design.exact.characteristics import borrowed_by, linked_effect
@@ -19,7 +20,6 @@ from powerprior.distributions.base import Distribution
 from powerprior.effects.success import Success
 from powerprior.errors import InputError
 from powerprior.fitting.power_prior import Fit
-from powerprior.numerics.mesh import Axis
 
 #: The limit on the trials of one call, over all its scenarios.
 MOST_TRIALS = 10**7

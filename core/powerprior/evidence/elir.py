@@ -17,8 +17,8 @@ import numpy as np
 from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.mixture import Mixture
 from powerprior.errors import ToleranceError, UndefinedError
+from powerprior.numerics.mesh import GAUSS, Mesh
 
-_POINTS = np.polynomial.legendre.leggauss(24)[0]
 _GROWTH = 4.0 ** np.arange(240)
 _AIM = 1e-9
 _MOST_SPLITS = 8
@@ -79,46 +79,33 @@ class Elir:
 
     def _between(self, edges: Array) -> tuple[Array, float]:
         """The integrals of the ratio and of the density, and the error of the first."""
-        left, right = edges[:-1], edges[1:]
-        self._require_affordable(left)
-        whole = self._panels(left, right)
-        size, total, error = np.abs(whole).sum(axis=0), np.zeros(2), 0.0
-        before = np.full(len(left), np.inf)
-        for splits in range(_MOST_SPLITS, 0, -1):
-            middle = (left + right) / 2
-            left, right = np.r_[left, middle], np.r_[middle, right]
-            halves = self._panels(left, right).reshape(2, -1, 2)
-            gaps = np.abs(halves.sum(axis=0) - whole)
-            # A gap that grew with the last split is rounding, which splitting makes worse.
-            rough = (gaps > _AIM * size).any(axis=1) & (gaps[:, 0] < 2 * before) & (splits > 1)
-            total, error = total + halves[:, ~rough].sum(axis=(0, 1)), error + gaps[~rough, 0].sum()
-            if not rough.any():
-                break
-            again = np.tile(rough, 2)
-            left, right, whole = left[again], right[again], halves.reshape(-1, 2)[again]
-            before = np.tile(gaps[rough, 0], 2)
-            self._require_affordable(left)
-        return total, error
+        rounds: list[tuple[Mesh, Array, Array]] = []
 
-    def _require_affordable(self, to_halve: Array) -> None:
-        if 2 * len(to_halve) * len(_POINTS) * len(self.prior.bulk.weights) > _MOST_WORK:
+        def rough(mesh: Mesh, values: Array) -> Array:
+            integrals, errors = _by_parts(mesh, *values)
+            marked = (errors > _AIM * np.abs(integrals).sum(axis=1, keepdims=True)).any(axis=0)
+            for coarser, _, before in rounds[-1:]:
+                # An error that grew with the last split is rounding, which splitting makes worse.
+                parents = coarser.locate(mesh.nodes[:, 0])[0]
+                marked &= (mesh.halves < coarser.halves[parents]) & (
+                    errors[0] < 2 * before[parents]
+                )
+            rounds.append((mesh, integrals, errors[0]))
+            return np.asarray(marked & (len(rounds) <= _MOST_SPLITS))
+
+        Mesh(edges, GAUSS).resolve(self._at, rough)
+        _, integrals, errors = rounds[-1]
+        return integrals.sum(axis=1), errors.sum()
+
+    def _at(self, nodes: Array) -> Array:
+        """The log density and the information."""
+        if len(nodes) * len(self.prior.bulk.weights) > _MOST_WORK:
             raise ToleranceError(
                 f"a prior of {len(self.prior.weights):,} components is too detailed to integrate"
             )
-
-    def _panels(self, left: Array, right: Array) -> Array:
-        half = (right - left)[:, None] / 2
-        nodes = left[:, None] + half * (1 + _POINTS)
         if not (np.diff(nodes) > 0).all():
             raise ToleranceError("the prior is too narrow for floats to show its shape")
-        logs = self.prior.bulk.logpdf(nodes)
-        weights, derivative = _rule((nodes - left[:, None]) / half - 1)
-        masses = np.exp(logs) * half * weights
-        variances = 1 / (half * self.information(nodes)) / half * np.ones_like(nodes)
-        score, growth = (np.vecdot(derivative, (y - y[:, :1])[:, None]) for y in (logs, variances))
-        ratios = score * (score * variances + growth)
-        terms = np.where(np.isfinite(ratios), ratios * masses, 0)
-        return np.stack([terms.sum(axis=1), masses.sum(axis=1)], axis=1)
+        return np.array(np.broadcast_arrays(self.prior.bulk.logpdf(nodes), self.information(nodes)))
 
     def _beyond(self, end: float, cut: float) -> tuple[float, float]:
         """The integral from `cut` to `end` with the term that the parts leave, and their error.
@@ -161,6 +148,18 @@ class Elir:
         return float((shares @ own - spread + left_over) / unit), float(doubt / unit)
 
 
+def _by_parts(mesh: Mesh, logs: Array, information: Array) -> tuple[Array, Array]:
+    """Each panel's integrals of the ratio and of the density, and their errors."""
+    half = mesh.halves[:, None]
+    weights, derivative = _rule((mesh.nodes - mesh.edges[:-1, None]) / half - 1)
+    masses, variances = np.exp(logs) * half, 1 / (half * information) / half
+    score, growth = (np.vecdot(derivative, (y - y[:, :1])[:, None]) for y in (logs, variances))
+    ratios = score * (score * variances + growth)
+    terms = np.array([np.where(np.isfinite(ratios), ratios * masses, 0), masses])
+    sums = (terms[..., None, :] @ weights)[..., 0, :]
+    return sums[..., 0], np.abs(sums[..., 1:]).sum(axis=-1) / 8
+
+
 def _power(logs: Array) -> Array:
     """s, from c + s log d + k d at three distances d, each twice the one before."""
     powers = (3 * logs[1] - 2 * logs[0] - logs[2]) / math.log(2)
@@ -168,9 +167,10 @@ def _power(logs: Array) -> Array:
 
 
 def _rule(nodes: Array) -> tuple[Array, Array]:
-    """For each row of nodes in [-1, 1], the weights that integrate and the matrix that derives.
+    """For each row of nodes in [-1, 1], the weights and the matrix that derives.
 
-    They are those of the nodes as they were rounded, which matters close to 1 or at a large offset.
+    The weights give the integral and the last two terms of the Legendre series. They are those of
+    the nodes as they were rounded, which matters close to 1 or at a large offset.
     """
     identity = np.eye(nodes.shape[-1])
     basis = np.polynomial.legendre.legvander(nodes, len(identity) - 1)
@@ -178,4 +178,4 @@ def _rule(nodes: Array) -> tuple[Array, Array]:
     products = gaps.prod(axis=-1)
     matrix = products[:, :, None] / products[:, None, :] / gaps
     derivative = matrix - identity * matrix.sum(axis=-1, keepdims=True)
-    return np.linalg.solve(basis.mT, 2 * identity[0]), derivative
+    return np.linalg.solve(basis.mT, 2 * identity[:, [0, -2, -1]]), derivative

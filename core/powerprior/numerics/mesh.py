@@ -1,93 +1,31 @@
-"""Many functions at once as polynomials on shared panels, with their integrals and roots."""
+"""Adaptive panels: many functions at once as polynomials, with their integrals and roots.
+
+A panel is halved until the last terms of its Chebyshev series are negligible (Pachón, Platte and
+Trefethen, 2010). Every adaptive integral in the package is refined by `Mesh.resolve`.
+"""
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 
 import attrs
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
-from scipy import special
 
-from powerprior.basics.arrays import Array, Values
+from powerprior.basics.arrays import Array
+from powerprior.numerics.chebyshev import PanelRule, basis, times
 
 _SIZE = 24
-_MOST_ROUNDS = 40
-_MOST_PANELS = 1000
-_PIECE, _PIECE_COLUMNS = 2**18, 32  # multiplications, and columns of the result
-_ORDERS = np.arange(_SIZE + 1)
-
-
-def _basis(local: Array, terms: int = _SIZE) -> Array:
-    return np.asarray(np.cos(np.arccos(local.clip(-1, 1))[..., None] * _ORDERS[:terms]))
-
-
-class PanelRule:
-    """Points in [-1, 1], and the maps from values there to Chebyshev series and an integral."""
-
-    def __init__(self, points: Array) -> None:
-        self.points = points
-        self.to_series = np.linalg.inv(_basis(points)).T
-        self.to_integral = chebyshev.chebint(self.to_series, lbnd=-1, axis=1)
-        self.weights = self.to_integral.sum(axis=1)
-
-
+_MOST_ROUNDS = 44
 #: These integrate the product of two resolved functions exactly.
 GAUSS = PanelRule(legendre.leggauss(_SIZE)[0])
 #: These include both ends, so that a kink cannot hide between two panels.
 LOBATTO = PanelRule(chebyshev.chebpts2(_SIZE))
 
-_DENSE = _basis(chebyshev.chebpts2(8 * _SIZE)).T
+_DENSE = np.ascontiguousarray(basis(chebyshev.chebpts2(8 * _SIZE), _SIZE).T)
 # How far each term can rise between two of those points.
-_OVERSHOOT = (_ORDERS[:-1] * np.pi / (8 * _SIZE - 1)) ** 2 / 8
-
-
-@attrs.frozen
-class Axis:
-    """A coordinate that stretches a range over the whole line: a logit, a log or no change."""
-
-    low: float
-    high: float
-
-    @property
-    def ends(self) -> tuple[float, float]:
-        return self.low, self.high
-
-    @property
-    def is_plain(self) -> bool:
-        return math.isinf(self.low) and math.isinf(self.high)
-
-    def place(self, value: Values) -> Array:
-        """The coordinate. It is infinite at the ends of the range and beyond them."""
-        if self.is_plain:
-            return np.asarray(value, float)
-        with np.errstate(divide="ignore"):
-            below = np.log(np.maximum(value - self.low, 0)) if self.low > -math.inf else 0
-            above = np.log(np.maximum(self.high - value, 0)) if self.high < math.inf else 0
-        return np.asarray(below - above)
-
-    def value(self, place: Values) -> Array:
-        if self.is_plain:
-            return np.asarray(place)
-        if math.isinf(self.high):
-            return np.asarray(self.low + np.exp(place))
-        if math.isinf(self.low):
-            return np.asarray(self.high - np.exp(-place))
-        return np.asarray(self.low + (self.high - self.low) * special.expit(place))
-
-    def slope(self, value: Values) -> Array:
-        """The change in the value for a unit of the coordinate."""
-        if self.is_plain:
-            return np.ones(np.shape(value))
-        below, above = value - self.low, self.high - value
-        return np.asarray(np.minimum(below, above) / (1 + np.minimum(below / above, above / below)))
-
-    def reach(self) -> Array:
-        """The coordinates between which floats still tell a value from the range's ends."""
-        ends = np.clip(self.ends, -1e140, 1e140)
-        return self.place(ends + np.maximum(np.abs(ends) * 1e-13, 1e-250) * [1, -1])
+_OVERSHOOT = (np.arange(_SIZE) * np.pi / (8 * _SIZE - 1)) ** 2 / 8
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -109,22 +47,29 @@ class Mesh:
     def weights(self) -> Array:
         return np.asarray(self.halves[:, None] * self.rule.weights)
 
+    def halved(self, panels: Array | slice = slice(None)) -> Mesh:
+        """The mesh with these panels split in two."""
+        middles = (self.edges[:-1] + self.halves)[panels]
+        return Mesh(np.sort(np.concatenate([self.edges, middles])), self.rule)
+
     def resolve(
         self,
         function: Callable[[Array], Array],
         rough: Callable[[Mesh, Array], Array],
         values: Array | None = None,
+        most_panels: int = 1000,
     ) -> tuple[Mesh, Array]:
         """Halve the panels that `rough` marks, until none is. `function` gets rising points."""
-        mesh = self
+        mesh, panelled = self, self.rule.panelled
         values = panelled(function(mesh.nodes.ravel()) if values is None else values)
         for _ in range(_MOST_ROUNDS):
-            starts = mesh.edges[:-1]
-            split = rough(mesh, values) & (mesh.halves > 64 * np.spacing(np.abs(starts)))
-            if not split.any() or len(starts) > _MOST_PANELS:
+            split = rough(mesh, values)
+            if split.any():
+                split = split & (mesh.halves > 64 * np.spacing(np.abs(mesh.edges[:-1])))
+            if not split.any() or len(split) > most_panels:
                 break
-            mesh = Mesh(np.sort(np.append(mesh.edges, (starts + mesh.halves)[split])), mesh.rule)
-            fresh, values = split.repeat(1 + split), values.repeat(1 + split, axis=-2)
+            mesh, copies = mesh.halved(split), 1 + split
+            fresh, values = split.repeat(copies), values.repeat(copies, axis=-2)
             values[..., fresh, :] = panelled(function(mesh.nodes[fresh].ravel()))
         return mesh, values
 
@@ -149,19 +94,19 @@ class Mesh:
 
     def evaluate(self, series: Array, points: Array) -> Array:
         """Every row of `series` at rising `points`. Beyond the mesh it keeps its last value."""
-        panels, local = self._locate(np.maximum.accumulate(points))
-        basis = _basis(local, series.shape[-1]).T
+        panels, local = self.locate(np.maximum.accumulate(points))
+        terms = basis(local, series.shape[-1]).T
         values = np.empty((len(series), len(points)))
         stops = panels.searchsorted(np.arange(len(self.edges))).tolist()
         for panel in np.unique(panels).tolist():
             part = slice(stops[panel], stops[panel + 1])
-            values[:, part] = times(series[:, panel], basis[:, part])
+            values[:, part] = times(series[:, panel], terms[:, part])
         return values
 
     def evaluate_each(self, series: Array, rows: Array, points: Array) -> Array:
         """The series of each of `rows` at its own point."""
-        panels, local = self._locate(points)
-        return np.asarray(np.vecdot(series[..., rows, panels, :], _basis(local)))
+        panels, local = self.locate(points)
+        return np.asarray(np.vecdot(series[..., rows, panels, :], basis(local, _SIZE)))
 
     def may_vanish(self, series: Array, errors: Array) -> Array:
         """The panels on which a function within `errors` of the series could be 0."""
@@ -199,7 +144,8 @@ class Mesh:
         local, _ = _newton(terms, (low + high) / 2, low, high)
         return np.asarray(self.edges[panels] + self.halves[panels] * (1 + local))
 
-    def _locate(self, points: Array) -> tuple[Array, Array]:
+    def locate(self, points: Array) -> tuple[Array, Array]:
+        """Each point's panel, and its place in [-1, 1] there."""
         panels = self.edges[1:-1].searchsorted(points)
         return panels, (points - self.edges[panels]) / self.halves[panels] - 1
 
@@ -217,24 +163,3 @@ def _newton(terms: Array, local: Array, low: Array, high: Array) -> tuple[Array,
         slopes = np.copysign(np.maximum(np.abs(slopes), 1e-100), slopes)
         local = (local - chebyshev.chebval(local, terms, tensor=False) / slopes).clip(low, high)
     return local.clip(-1, 1), np.abs(slopes)
-
-
-def panelled(values: Array) -> Array:
-    """Values at a mesh's nodes, with their last axis split by panel."""
-    return values.reshape(*values.shape[:-1], -1, _SIZE)
-
-
-def times(values: Array, matrix: Array) -> Array:
-    """`values @ matrix`, in pieces so small that BLAS keeps each on one thread.
-
-    Its threads gain nothing at these sizes, and beside other workers they cost a factor of five.
-    """
-    (inner, columns), flat = matrix.shape, values.reshape(-1, len(matrix))
-    width = min(columns, _PIECE_COLUMNS)
-    height = max(1, _PIECE // (inner * width))
-    product = np.empty((len(flat), columns))
-    for row in range(0, len(flat), height):
-        for column in range(0, columns, width):
-            down, across = slice(row, row + height), slice(column, column + width)
-            np.matmul(flat[down], matrix[:, across], out=product[down, across])
-    return product.reshape(*values.shape[:-1], columns)

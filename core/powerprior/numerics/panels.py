@@ -1,4 +1,4 @@
-"""Adaptive integration of exp(f) on an interval, by Chebyshev panels (Clenshaw-Curtis).
+"""The integral of exp(f) on an interval, by adaptive Clenshaw-Curtis (1960) panels.
 
 Each panel has a node at both ends, so a jump or a kink cannot hide between two panels. Every
 other node forms a coarser rule, which gives a check at no further cost.
@@ -12,44 +12,27 @@ from collections.abc import Callable
 
 import attrs
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from powerprior.basics.arrays import EPSILON, Array
 from powerprior.errors import ToleranceError
+from powerprior.numerics.chebyshev import PanelRule, basis
+from powerprior.numerics.mesh import Mesh
 
-DEGREE = 32
 MOST_PANELS = 600
+RULE = PanelRule(chebyshev.chebpts2(33))
 
-_ORDERS = np.arange(DEGREE + 2)
-_POINTS = -np.cos(np.pi * _ORDERS[:-1] / DEGREE)
-
-
-def _chebyshev(points: Array, terms: int) -> Array:
-    return np.asarray(np.cos(np.arccos(points)[..., None] * _ORDERS[:terms]))
-
-
-def _matrices(points: Array) -> tuple[Array, Array]:
-    """The maps from values at `points` to the series of the function and of its integral."""
-    size = len(points)
-    halved = np.r_[0.5, np.ones(size - 2), 0.5]
-    to_series = _chebyshev(points, size) * np.outer(halved, halved) * 2 / (size - 1)
-    padded = np.c_[2 * to_series[:, 0], to_series[:, 1:], np.zeros((size, 2))]
-    integral = (padded[:, :-2] - padded[:, 2:]) / (2 * _ORDERS[1 : size + 1])
-    return to_series, np.c_[-integral @ (-1.0) ** _ORDERS[1 : size + 1], integral]
-
-
-_TO_SERIES, _TO_INTEGRAL = _matrices(_POINTS)
-_TO_TAIL = np.ascontiguousarray(_TO_SERIES[:, -4:])
-_TO_CUMULATIVE = _TO_INTEGRAL @ _chebyshev(_POINTS, DEGREE + 2).T
-_WEIGHTS = _TO_INTEGRAL.sum(axis=1)
-_COARSE_WEIGHTS = _matrices(_POINTS[::2])[1].sum(axis=1)
-_TO_COARSE_ERROR = _WEIGHTS - np.kron(_COARSE_WEIGHTS, [1, 0])[:-1]
+_TO_TAIL = np.ascontiguousarray(RULE.to_series[:, -4:])
+_TO_CUMULATIVE = RULE.to_integral @ basis(RULE.points, 34).T
+_COARSE_WEIGHTS = PanelRule(RULE.points[::2]).weights
+_TO_COARSE_ERROR = RULE.weights - np.kron(_COARSE_WEIGHTS, [1, 0])[:-1]
 
 
 @attrs.frozen(eq=False, slots=False)
 class Panels:
     """exp(f), normalized to a density. Arrays have one row for each panel, in order."""
 
-    nodes: Array
+    mesh: Mesh
     log_values: Array
     masses: Array  # the density times the panel's half width
     log_total: float
@@ -66,51 +49,45 @@ class Panels:
     ) -> Panels:
         """Split the panels between `edges` until the relative error is within `tolerance`.
 
-        `values` are those of the function at `nodes_between(edges)`, if the caller has them.
+        `values` are those of the function at the nodes of `Mesh(edges, RULE)`, if they are known.
         `coarse_tolerance` is for the rule on every other node.
         """
-        nodes = nodes_between(edges)
-        values = (log_function(nodes.ravel()) if values is None else values).reshape(nodes.shape)
-        before = math.inf
-        while True:
+        rounds: list[Panels] = []
+
+        def rough(mesh: Mesh, values: Array) -> Array:
             peak = values.max()
             if not math.isfinite(peak):
                 raise ToleranceError(f"cannot integrate a function whose log reaches {peak}")
-            widths = nodes[:, -1] - nodes[:, 0]
-            masses = np.exp(values - peak) * (widths[:, None] / 2)
-            total = (masses @ _WEIGHTS).sum()
+            masses = np.exp(values - peak) * mesh.halves[:, None]
+            total = (masses @ RULE.weights).sum()
             masses /= total
             errors = np.abs(masses @ _TO_TAIL).sum(axis=1) / 8
+            before, error = rounds[-1].error if rounds else math.inf, float(errors.sum())
+            rounds[:] = [cls(mesh, values, masses, peak + math.log(total), error)]
             # Splitting cannot remove the rounding of f itself.
             noise = EPSILON * abs(peak) * masses.max(axis=1)
-            rough = errors > np.maximum(tolerance, noise)
-            rough |= np.abs(masses @ _TO_COARSE_ERROR) > np.maximum(coarse_tolerance, noise)
+            marked = errors > np.maximum(tolerance, noise)
+            marked |= np.abs(masses @ _TO_COARSE_ERROR) > np.maximum(coarse_tolerance, noise)
             # Nor that of a careless formula, which shows as a small error everywhere that stays.
-            rough &= not (rough.sum() > 12 and 0.7 * before < errors.sum() < 1e-4)
-            before = errors.sum()
-            rough |= _may_hide_a_peak(values, peak)
-            if not rough.any() or len(nodes) > MOST_PANELS or widths[rough].min() < 1e-13:
-                return cls(nodes, values, masses, peak + math.log(total), float(errors.sum()))
-            left, middle, right = nodes[rough, 0], nodes[rough, DEGREE // 2], nodes[rough, -1]
-            added = _nodes(np.concatenate([left, middle]), np.concatenate([middle, right]))
-            added_values = log_function(added.ravel()).reshape(added.shape)
-            nodes = np.concatenate([nodes[~rough], added])
-            order = nodes[:, 0].argsort()
-            nodes, values = nodes[order], np.concatenate([values[~rough], added_values])[order]
+            marked &= not (0.7 * before < error < 1e-4 and marked.sum() > 12)
+            return np.asarray(marked | _may_hide_a_peak(values, peak))
+
+        Mesh(edges, RULE).resolve(log_function, rough, values, MOST_PANELS)
+        return rounds[-1]
+
+    @property
+    def nodes(self) -> Array:
+        return self.mesh.nodes
 
     @functools.cached_property
     def weights(self) -> Array:
         """The weight of each node. They total 1."""
-        return np.asarray(self.masses * _WEIGHTS)
+        return np.asarray(self.masses * RULE.weights)
 
     @property
     def coarse_weights(self) -> Array:
         """The weights of `nodes[:, ::2]`. Their total differs from 1 by that rule's error."""
         return np.asarray(self.masses[:, ::2] * _COARSE_WEIGHTS)
-
-    @property
-    def halved_edges(self) -> Array:
-        return np.append(self.nodes[:, [0, DEGREE // 2]], self.nodes[-1, -1])
 
     @functools.cached_property
     def _mass_before(self) -> Array:
@@ -124,21 +101,11 @@ class Panels:
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         """The cumulative distribution and the density at `points`."""
-        left, right = self.nodes[:, 0], self.nodes[:, -1]
-        panel = left[1:].searchsorted(points, side="right")
-        half = ((right - left) / 2)[panel]
-        local = np.minimum(np.maximum((points - left[panel]) / half - 1, -1), 1)
-        basis = _chebyshev(local, DEGREE + 2)
-        below = np.vecdot((self.masses @ _TO_INTEGRAL)[panel], basis) + self._mass_before[panel]
-        return below, np.vecdot((self.masses @ _TO_SERIES)[panel], basis[..., :-1]) / half
-
-
-def nodes_between(edges: Array) -> Array:
-    return _nodes(edges[:-1], edges[1:])
-
-
-def _nodes(left: Array, right: Array) -> Array:
-    return np.asarray(left[:, None] + (right - left)[:, None] * ((1 + _POINTS) / 2))
+        panel, local = self.mesh.locate(points)
+        terms = basis(local, len(RULE.points) + 1)
+        below = np.vecdot((self.masses @ RULE.to_integral)[panel], terms) + self._mass_before[panel]
+        density = np.vecdot((self.masses @ RULE.to_series)[panel], terms[..., :-1])
+        return below, density / self.mesh.halves[panel]
 
 
 def _may_hide_a_peak(values: Array, peak: float) -> Array:

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from powerprior.basics.arrays import EPSILON, Array, Values
+from powerprior.basics.arrays import EPSILON, Array
+from powerprior.basics.axes import Axis
 
 _NEWTON_STEPS = 40
 _BISECTIONS = 66
@@ -36,6 +37,8 @@ def continuous_quantiles(
     x = start if inside.all() else np.where(inside, start, _midpoint(low, high))
     settled = np.zeros(start.shape, bool)
     previous = None
+    # A detour through either end would round a value near 0.
+    axis = Axis(-math.inf, math.inf) if support[0] < 0 < support[1] else Axis(*support)
     for attempt in range(_NEWTON_STEPS + _BISECTIONS):
         probability, density = tail_and_density(x)
         score = sign * special.ndtri(probability)
@@ -47,7 +50,7 @@ def continuous_quantiles(
             if trusted.all() and ((x + step + bend > low) & (x + step + bend < high)).all():
                 return np.asarray(x + (step + bend))
         previous = x, miss, slope
-        moved = _advance(x, step, *support)
+        moved = np.asarray(axis.inverse(axis.link(x) + step / axis.stretch(x)))
         close = (np.abs(miss) < _CLOSE) & np.isfinite(moved)
         if close.all():
             return moved
@@ -94,22 +97,6 @@ def _bend(
     # The cubic's own term bounds what it leaves out.
     doubt = square * (np.abs(third * span / slope) + np.abs(miss) + span**4)
     return square * (second + third * last_miss), doubt < 1e-10
-
-
-def _advance(x: Array, step: Array, low: float, high: float) -> Array:
-    """Take a step of first-order size `step` along the scale on which `x` is unbounded."""
-    moved: Values
-    if low < 0 < high:  # a detour through either end would round a value near 0
-        moved = x + step
-    elif math.isinf(low):
-        moved = high - (high - x) * np.exp(step / (x - high))
-    elif math.isinf(high):
-        moved = low + (x - low) * np.exp(step / (x - low))
-    else:
-        below, above = x - low, high - x
-        grown = below * np.exp(step / below + step / above)
-        moved = low + (high - low) * (grown / (grown + above))
-    return np.asarray(moved)
 
 
 def _midpoint(low: Array, high: Array) -> Array:

@@ -38,7 +38,7 @@ def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[tuple[Integr
         yield attrs.evolve(estimate, marginals=(discount,), error=discount.error), check
         if panels.error > tolerance and len(panels.nodes) > 16:
             return  # the integrand's own rounding is the limit
-        edges = panels.halved_edges
+        edges = panels.mesh.halved().edges
 
 
 def _integral(log_scale: float, nodes: Array, weights: Array) -> Integral:

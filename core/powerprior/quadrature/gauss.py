@@ -54,7 +54,7 @@ def discount_rule(discount: Discount, size: int) -> Rule:
     panels = discount.panels
     # The rule is for the panels' nodes, so those must be the finer of the two.
     for _ in range(max(0, math.ceil(math.log2(size / 24)))):
-        discount = Discount.fit(discount.prior, discount.log_tilt, 1.0, panels.halved_edges)
+        discount = Discount.fit(discount.prior, discount.log_tilt, 1.0, panels.mesh.halved().edges)
         panels = discount.panels
     kept = panels.weights > 1e-30
     roots, weights = gauss_rule(discount.nodes[kept] ** (1 / ROOT), panels.weights[kept], size)

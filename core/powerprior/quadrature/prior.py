@@ -11,9 +11,11 @@ import numpy as np
 from scipy import special
 
 from powerprior.basics.arrays import Array, Values, read_only
+from powerprior.basics.axes import Axis
 from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
-from powerprior.numerics.panels import Panels, nodes_between
+from powerprior.numerics.mesh import Mesh
+from powerprior.numerics.panels import RULE, Panels
 from powerprior.numerics.special import deviance, log_gamma_remainder
 
 #: The model never sees a learned discount below this: zero could make the prior improper.
@@ -84,10 +86,12 @@ class DiscountPrior:
 
     def coordinate(self, discounts: Values) -> Array:
         """t at discounts in the range."""
-        (low, high), (centre, width) = self.range, self._centre_and_width
-        with np.errstate(divide="ignore"):
-            logit = np.log(np.maximum(discounts - low, 0)) - np.log(np.maximum(high - discounts, 0))
-        return np.asarray(np.arcsinh((logit - centre) / width))
+        centre, width = self._centre_and_width
+        return np.asarray(np.arcsinh((self._axis.place(discounts) - centre) / width))
+
+    @functools.cached_property
+    def _axis(self) -> Axis:
+        return Axis(*self.range)
 
     def _logit(self, t: Values) -> Values:
         centre, width = self._centre_and_width
@@ -95,19 +99,17 @@ class DiscountPrior:
 
     def discounts(self, t: Values) -> Array:
         """a at t."""
-        low, high = self.range
-        return np.asarray(low + (high - low) * _expit(self._logit(t)))
+        return np.asarray(self._axis.inverse(self._logit(t)))
 
     def complements(self, t: Values) -> Array:
         """1 - a at t, with its own digits."""
         low, high = self.range
-        return np.asarray((1 - high) + (high - low) * _expit(-self._logit(t)))
+        return np.asarray(Axis(1 - high, 1 - low).inverse(-self._logit(t)))
 
     def slope(self, t: Values) -> Array:
         """da / dt."""
-        (low, high), logit = self.range, self._logit(t)
-        stretch = (high - low) * self._centre_and_width[1] * np.cosh(t)
-        return np.asarray(stretch * _expit(logit) * _expit(-logit))
+        stretch = np.exp(self._axis.log_stretch(self._logit(t)))
+        return np.asarray(stretch * self._centre_and_width[1] * np.cosh(t))
 
     def sampled(self, t: Array) -> tuple[Array, Array, Array]:
         """a (no lower than the floor), 1 - a and the log density at t."""
@@ -117,7 +119,7 @@ class DiscountPrior:
     def first_sample(self) -> tuple[Array, Array, Array]:
         """`sampled` where every integration starts."""
         a, complements, log_density = map(
-            read_only, self.sampled(nodes_between(self.edges).ravel())
+            read_only, self.sampled(Mesh(self.edges, RULE).nodes.ravel())
         )
         return a, complements, log_density
 
@@ -182,11 +184,6 @@ class DiscountPrior:
             return kernel - log_gamma_remainder(shape)
 
         return log_gamma_remainder(total) + part(alpha, log_a) + part(beta, log_rest)
-
-
-def _expit(logit: Values) -> Values:
-    """SciPy's is several times slower on long arrays."""
-    return np.exp(np.minimum(logit, 0)) / (1 + np.exp(-np.abs(logit)))
 
 
 @functools.lru_cache(maxsize=256)

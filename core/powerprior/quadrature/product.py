@@ -10,9 +10,9 @@ import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array, log_sum
-from powerprior.quadrature.chebyshev import cheaper
 from powerprior.quadrature.gauss import Rule, discount_rule, sizes
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
+from powerprior.quadrature.interpolation import cheaper
 from powerprior.quadrature.marginal import Discount, no_tilt
 
 _MOST_NODES = 300_000

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import integrate, special
 
 from powerprior.basics.arrays import Array, Values
+from powerprior.basics.axes import Axis
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError
 from powerprior.interfaces.conjugate import Hyper
@@ -103,21 +104,16 @@ def confirm(what: str, claimed: Values, integral: float, error: float) -> None:
 class _Space:
     """Coordinates without bounds: logs, logits, and log ratios for shares that add to 1."""
 
-    supports: dict[str, tuple[float, float]]
+    axes: dict[str, Axis]
     shares: tuple[str, ...]
 
     @classmethod
     def of(cls, supports: dict[str, tuple[float, float]], shares: tuple[str, ...]) -> _Space:
-        return cls({name: ends for name, ends in supports.items() if name not in shares}, shares)
+        return cls({k: Axis(*ends) for k, ends in supports.items() if k not in shares}, shares)
 
     def unbound(self, values: Parameters) -> Array:
         free = [np.log(values[name] / values[self.shares[-1]]) for name in self.shares[:-1]]
-        for name, (low, high) in self.supports.items():
-            x = values[name]
-            above = np.log(x - low) if math.isfinite(low) else 0
-            below = np.log(high - x) if math.isfinite(high) else 0
-            free.append(x if math.isinf(low) and math.isinf(high) else above - below)
-        return np.array(free)
+        return np.array(free + [axis.link(values[name]) for name, axis in self.axes.items()])
 
     def bound(self, free: Array) -> tuple[dict[str, Array], Values]:
         """The parameters at these coordinates, and the log of the Jacobian."""
@@ -125,16 +121,9 @@ class _Space:
         log_shares = special.log_softmax(np.vstack([ratios, np.zeros(free.shape[1])]), axis=0)
         values = dict(zip(self.shares, np.exp(log_shares), strict=False))
         log_slope = log_shares.sum(axis=0)
-        for (name, (low, high)), z in zip(self.supports.items(), rest, strict=True):
-            if math.isfinite(high - low):
-                values[name] = low + (high - low) * special.expit(z)
-                log_slope += math.log(high - low) + special.log_expit(z) + special.log_expit(-z)
-            elif math.isfinite(low) or math.isfinite(high):
-                end, sign = (low, 1) if math.isfinite(low) else (high, -1)
-                values[name] = end + sign * np.exp(sign * z)
-                log_slope += sign * z
-            else:
-                values[name] = z
+        for (name, axis), place in zip(self.axes.items(), rest, strict=True):
+            values[name] = axis.inverse(place)
+            log_slope += axis.log_stretch(place)
         return values, log_slope
 
 

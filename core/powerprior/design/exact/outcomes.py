@@ -15,7 +15,7 @@ from powerprior.design.exact.regions import Intervals, outcome_mesh, width_in_sd
 from powerprior.design.scenarios import TrueValues
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, ToleranceError
-from powerprior.numerics.mesh import Mesh, panelled
+from powerprior.numerics.mesh import Mesh
 
 #: The limits on the outcomes that one scenario needs.
 MOST_OUTCOMES = 50_000
@@ -67,8 +67,8 @@ class ArmOutcomes:
 
     def densities(self, places: Array) -> Array:
         """A continuous outcome's density, on its axis."""
-        outcomes = self.arm.outcome_axis.value(places)
-        slopes = np.tile(self.arm.outcome_axis.slope(outcomes), (len(self.windows), 1))
+        outcomes = self.arm.outcome_axis.inverse(places)
+        slopes = np.tile(self.arm.outcome_axis.stretch(outcomes), (len(self.windows), 1))
         return np.asarray(self._distribution.pdf(outcomes) * slopes)
 
     def within(self, intervals: Intervals, rows: int) -> Array:
@@ -88,7 +88,9 @@ class ArmOutcomes:
 
         def rough(mesh: Mesh, values: Array) -> Array:
             known = np.nan_to_num(values)
-            masses = mesh.integrals(panelled(self.densities(mesh.nodes.ravel()))).max(axis=0)
+            masses = mesh.integrals(mesh.rule.panelled(self.densities(mesh.nodes.ravel()))).max(
+                axis=0
+            )
             ranges, sizes = np.ptp(known, axis=(1, 2)), np.abs(known).max(axis=(1, 2))
             allowed = _AVERAGE_ACCURACY * ranges + 1e-11 * sizes
             return np.asarray((mesh.errors(known) * masses > allowed[:, None]).any(axis=0))
@@ -96,7 +98,7 @@ class ArmOutcomes:
         if self.arm.discrete:
             outcomes, weights, values = self.outcomes, self.masses, function(self.outcomes)
         else:
-            at = self.arm.outcome_axis.value
+            at = self.arm.outcome_axis.inverse
             mesh = outcome_mesh(self.arm, self.window)
             mesh, values = mesh.resolve(lambda places: function(at(places)), rough)
             outcomes, values = at(mesh.nodes.ravel()), values.reshape(len(values), -1)
@@ -119,7 +121,7 @@ class ArmOutcomes:
             ends = self.arm.outcome_axis.place(self.windows)
             steps = math.ceil(_LATTICE_STEPS * np.ptp(ends) / np.ptp(ends, axis=1).min())
             places = np.linspace(ends.min(), ends.max(), steps + 1)
-            outcomes, weights = self.arm.outcome_axis.value(places), self.densities(places)
+            outcomes, weights = self.arm.outcome_axis.inverse(places), self.densities(places)
         return outcomes, weights / weights.sum(axis=1, keepdims=True)
 
     @functools.cached_property

@@ -10,10 +10,12 @@ import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array
+from powerprior.basics.axes import Axis
 from powerprior.basics.scales import Scale
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
-from powerprior.numerics.mesh import GAUSS, Axis, Mesh, times
+from powerprior.numerics.chebyshev import times
+from powerprior.numerics.mesh import GAUSS, Mesh
 
 #: The error in a probability that one panel may add.
 _ACCURACY = 1e-10
@@ -49,9 +51,9 @@ class OutcomePosteriors:
 
         def rough(mesh: Mesh, logs: Array) -> Array:
             densities = normalized(mesh, logs, ends)[0]
-            theta = axis.value(mesh.nodes)
+            theta = axis.inverse(mesh.nodes)
             # Halving a panel cannot undo the rounding of theta itself.
-            rounding = (np.spacing(np.abs(theta)) / axis.slope(theta)).max(axis=-1)
+            rounding = (np.spacing(np.abs(theta)) / axis.stretch(theta)).max(axis=-1)
             allowed = _ACCURACY + rounding * densities.max(axis=(0, 2))
             return np.asarray(_mass_errors(mesh, densities).max(axis=0) > allowed)
 
@@ -72,7 +74,7 @@ class OutcomePosteriors:
 
     @functools.cached_property
     def _edges(self) -> Array:
-        return self.axis.value(self.mesh.edges)
+        return np.asarray(self.axis.inverse(self.mesh.edges))
 
     def cdf(self, theta: Array) -> Array:
         """Each row's distribution function at rising values."""
@@ -88,7 +90,7 @@ class OutcomePosteriors:
 
     def moments(self, scale: Scale) -> Array:
         """The mean and variance of the scale's link. NaN if they hang on what the mesh misses."""
-        points = scale.link(np.append(self.axis.value(self.mesh.nodes), self._edges[[0, -1]]))
+        points = scale.link(np.append(self.axis.inverse(self.mesh.nodes), self._edges[[0, -1]]))
         inside = (self.densities * self.mesh.weights).reshape(len(self.ends), -1)
         weights = np.hstack([inside, self.ends])
         means = weights @ points
@@ -101,7 +103,7 @@ class OutcomePosteriors:
 
     def extent(self, tail: float) -> Array:
         """Two values that leave no row more than `tail` beyond each, or else the mesh's ends."""
-        theta = np.r_[self._edges[0], self.axis.value(self.mesh.nodes).ravel(), self._edges[-1]]
+        theta = np.r_[self._edges[0], self.axis.inverse(self.mesh.nodes).ravel(), self._edges[-1]]
         below = self.cdf(theta)
         first, last = (below.max(axis=0) <= tail).sum() - 1, (below.min(axis=0) < 1 - tail).sum()
         return np.asarray(theta[np.clip([first, last], 0, len(theta) - 1)])
@@ -125,7 +127,7 @@ def chance_below(
 
     def both(places: Array) -> Array:
         densities = control.mesh.evaluate(control._series, places)
-        return np.vstack([densities, treatment.cdf(moved(axis.value(places), shift))])
+        return np.vstack([densities, treatment.cdf(moved(axis.inverse(places), shift))])
 
     def rough(mesh: Mesh, values: Array) -> Array:
         masses = mesh.integrals(values[:rows]).max(axis=0)
@@ -141,7 +143,7 @@ def chance_below(
     chances += times(control.ends, at_ends[:, 1:3].T)
 
     # Where either arm lies beyond its mesh, only the total there is known.
-    beyond = treatment.beyond(moved(axis.value(mesh.nodes.ravel()), shift))
+    beyond = treatment.beyond(moved(axis.inverse(mesh.nodes.ravel()), shift))
     exposed = (
         weights @ beyond.T + control.ends @ treatment.beyond(outermost).reshape(2, 2, 2).any(2).T
     )
@@ -162,8 +164,8 @@ def normalized(mesh: Mesh, logs: Array, ends: Array) -> tuple[Array, Array]:
 
 def log_densities_of(distributions: Sequence[Distribution], axis: Axis, places: Array) -> Array:
     """The log density of the place under each distribution."""
-    theta = axis.value(places)
-    return np.asarray([each.logpdf(theta) for each in distributions] + np.log(axis.slope(theta)))
+    theta = axis.inverse(places)
+    return np.asarray([each.logpdf(theta) for each in distributions] + np.log(axis.stretch(theta)))
 
 
 def first_mesh(distributions: Sequence[Distribution], axis: Axis) -> tuple[Mesh, Array]:
@@ -171,7 +173,9 @@ def first_mesh(distributions: Sequence[Distribution], axis: Axis) -> tuple[Mesh,
     means, sds = np.hstack([_landmarks(each) for each in distributions])
     lowest, highest = axis.reach()
     centres = axis.place(means).clip(lowest, highest)
-    spreads = np.maximum(sds / axis.slope(axis.value(centres)), 64 * np.spacing(np.abs(centres)))
+    spreads = np.maximum(
+        sds / axis.stretch(axis.inverse(centres)), 64 * np.spacing(np.abs(centres))
+    )
     spreads = spreads if axis.is_plain else np.minimum(spreads, 1)
 
     def end(start: float, sign: int) -> float:
@@ -185,7 +189,7 @@ def first_mesh(distributions: Sequence[Distribution], axis: Axis) -> tuple[Mesh,
     while edges[-1] < last:
         step = np.maximum(_PANEL_IN_SDS * spreads, 0.7 * np.abs(centres - edges[-1])).min()
         edges.append(edges[-1] + step if edges[-1] + 1.2 * step < last else last)
-    below = np.array([each.cdf(axis.value(np.array([edges[0], last]))) for each in distributions])
+    below = np.array([each.cdf(axis.inverse(np.array([edges[0], last]))) for each in distributions])
     return Mesh(np.array(edges), GAUSS), np.abs(below - [0, 1])
 
 

@@ -30,7 +30,7 @@ def success_probability(sides: Sequence[ArmOutcomes], success: Success) -> Array
         return np.array([*parts, _grain(inner, met, len(rows))])
 
     def weighted(places: Array) -> Array:
-        return np.asarray(given(outer.arm.outcome_axis.value(places)) * outer.densities(places))
+        return np.asarray(given(outer.arm.outcome_axis.inverse(places)) * outer.densities(places))
 
     def rough(mesh: Mesh, values: Array) -> Array:
         allowed = _ACCURACY + mesh.integrals(values[1])
@@ -74,4 +74,4 @@ def _probes(side: ArmOutcomes) -> list[float]:
         return [*side.window.tolist(), float(round(side.window.mean()))]
     # Empirical Bayes is least sure just to one side of a kink, and each kink is an edge.
     beside = outcome_mesh(side.arm, side.window).nodes[:, [1, -2]]
-    return list(side.arm.outcome_axis.value(beside).ravel().tolist())
+    return list(side.arm.outcome_axis.inverse(beside).ravel().tolist())

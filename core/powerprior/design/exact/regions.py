@@ -78,7 +78,7 @@ def _kinks(arm: Arm, low: float, high: float, halvings: int = _KINK_HALVINGS) ->
     """
 
     def held(place: float) -> list[tuple[bool, bool]]:
-        means = [each.mean() for each in arm.fit(float(arm.outcome_axis.value(place))).discounts]
+        means = [each.mean() for each in arm.fit(float(arm.outcome_axis.inverse(place))).discounts]
         return [(mean == 0, mean == 1) for mean in means]
 
     middle = (low + high) / 2
@@ -91,7 +91,7 @@ def _kinks(arm: Arm, low: float, high: float, halvings: int = _KINK_HALVINGS) ->
 
 def width_in_sds(arm: Arm, window: Array) -> float:
     """The width of a continuous outcome's window."""
-    spreads = [arm.spread(end) for end in window.tolist()] / arm.outcome_axis.slope(window)
+    spreads = [arm.spread(end) for end in window.tolist()] / arm.outcome_axis.stretch(window)
     return float(np.ptp(arm.outcome_axis.place(window)) / spreads.min())
 
 
@@ -143,7 +143,7 @@ def _bracketed(arms: Sequence[Arm], success: Success, rows: Array, window: Array
     arm, axis = arms[-1], arms[-1].outcome_axis
 
     def surpluses(places: Array) -> Array:
-        return _surpluses(control, blocks_of(arm, axis.value(places)), success.criteria)
+        return _surpluses(control, blocks_of(arm, axis.inverse(places)), success.criteria)
 
     def rough(mesh: Mesh, values: Array) -> Array:
         own, inherited = mesh.errors(values[0]), np.median(values[1], axis=-1)
@@ -156,7 +156,7 @@ def _bracketed(arms: Sequence[Arm], success: Success, rows: Array, window: Array
     series, errors = mesh.series(values[0]), mesh.errors(values[0])[..., None] + values[1]
     found = map(mesh.roots, series, errors)
     owners, roots, moves = map(np.concatenate, zip(*found, strict=True))
-    doubtful = Intervals(owners, axis.value(roots - moves), axis.value(roots + moves))
+    doubtful = Intervals(owners, axis.inverse(roots - moves), axis.inverse(roots + moves))
 
     # No verdict changes between neighbouring roots and edges, so test the middle of each stretch.
     owners = np.append(owners, np.arange(len(rows)).repeat(len(mesh.edges)))
@@ -166,7 +166,7 @@ def _bracketed(arms: Sequence[Arm], success: Success, rows: Array, window: Array
     middles = mesh.evaluate_each(series, owners[1:], (breaks[:-1] + breaks[1:]) / 2)
     met = (middles > 0).all(axis=0) & (owners[:-1] == owners[1:])
     changes = np.flatnonzero(np.diff(met, prepend=False, append=False))
-    ends = axis.value(breaks)
+    ends = axis.inverse(breaks)
     ends[breaks == mesh.edges[0]], ends[breaks == mesh.edges[-1]] = window
     return Region(
         Intervals(owners[changes[::2]], ends[changes[::2]], ends[changes[1::2]]), doubtful

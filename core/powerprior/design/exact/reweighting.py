@@ -20,7 +20,7 @@ from powerprior.design.exact.posteriors import (
     normalized,
     posteriors_of,
 )
-from powerprior.numerics.mesh import Mesh, panelled
+from powerprior.numerics.mesh import Mesh
 
 #: The most outcomes whose posteriors share one mesh, and the most such blocks that an arm keeps.
 BLOCK, _KEPT = 504, 32
@@ -106,7 +106,7 @@ def _spaced(arm: Arm, outcomes: Array, first: int, last: int) -> list[int]:
 
 
 def _log_likelihoods(arm: Arm, outcomes: Array, places: Array) -> Array:
-    return np.asarray(arm.sampling(arm.axis.value(places)).logpdf(outcomes[:, None]))
+    return np.asarray(arm.sampling(arm.axis.inverse(places)).logpdf(outcomes[:, None]))
 
 
 def _reweighted(log_posteriors: Array, log_likelihoods: Array) -> Array:
@@ -120,6 +120,8 @@ def _misses(mesh: Mesh, direct: Array, likelihoods: Array) -> tuple[Array, Array
     priors, no_ends = _reweighted(direct, likelihoods), np.zeros((1, 2))
     guesses = np.vstack([priors[:-1] + likelihoods[1:], priors[1:] + likelihoods[:-1]])
     truths = np.vstack([direct[1:], direct[:-1]])
-    guessed, real = (normalized(mesh, panelled(logs), no_ends)[0] for logs in (guesses, truths))
+    guessed, real = (
+        normalized(mesh, mesh.rule.panelled(logs), no_ends)[0] for logs in (guesses, truths)
+    )
     upward, downward = np.split(mesh.integrals(np.abs(guessed - real)).sum(axis=1) / 2, 2)
     return upward, downward

@@ -16,7 +16,7 @@ from powerprior.basics.scales import Scale
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Band, Mixture, bands_of
 from powerprior.errors import ToleranceError
-from powerprior.numerics.panels import DEGREE, MOST_PANELS, Panels
+from powerprior.numerics.panels import MOST_PANELS, Panels
 
 _STEEP = 3.0  # stands for a rate whose mass has underflowed: enough for a finite variance
 AIM = 1e-11  # for each panel, relative to the whole integral
@@ -49,7 +49,7 @@ class End:
         if side < 0:
             x = distances * 1e-100
         else:
-            x = 1 - distances * 2.0**-50 if axis.domain[1] == 1 else 1e100 / distances
+            x = 1 - distances * 2.0**-50 if axis.ends[1] == 1 else 1e100 / distances
         masses = (parts.cdf if side < 0 else parts.sf)(x)
         rates = np.exp(parts.logpdf(x) + np.log(axis.stretch(x)) - np.log(masses))
         rates = np.where(masses[0] > 1e-290, rates, _STEEP)
@@ -203,23 +203,23 @@ class Unbounded:
         edges = np.unique(np.append(steps.clip(*self.reach), self.reach))
         while True:
             panels = zoom.integrate(self.log_density, edges)
-            edges = zoom.outward(panels.halved_edges[::2])
+            edges = zoom.outward(panels.mesh.edges)
             # A narrow component can hide between nodes, but not from the distribution function.
             found = panels.weights.sum(axis=1) * np.exp(panels.log_total)
             hidden = self.masses(edges)[1:-1] - found > AIM + 10 * panels.error
             hidden &= panels.nodes[:, -1] - panels.nodes[:, 0] > 1e-12
             if not hidden.any() or len(edges) > MOST_PANELS:
                 return panels
-            edges = np.append(edges, zoom.outward(panels.nodes[hidden, DEGREE // 2]))
+            edges = np.append(edges, zoom.outward(panels.mesh.halved().edges[1::2][hidden]))
 
     @functools.cached_property
     def edges(self) -> Array:
         """Cuts of the axis, between which the density is smooth."""
-        return self.zoom.outward(self._panels.halved_edges[::2])
+        return self.zoom.outward(self._panels.mesh.edges)
 
     def tabulated_tail(self, x: Array, *, upper: bool) -> tuple[Array, float]:
         """A tail at a cost that does not grow with the components, and its absolute error."""
-        panels, u = self._panels, self.axis.link(x.clip(*self.axis.domain)) - self.origin
+        panels, u = self._panels, self.axis.link(x.clip(*self.axis.ends)) - self.origin
         below = panels.evaluate(self.zoom.inward(u))[0]
         return 1 - below if upper else below, panels.error + abs(panels.log_total)
 

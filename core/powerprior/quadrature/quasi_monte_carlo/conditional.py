@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from powerprior.basics.arrays import Array, log_sum
-from powerprior.quadrature.chebyshev import cheaper
 from powerprior.quadrature.interface import LEAST_ERROR, Integrand, figure_gaps
+from powerprior.quadrature.interpolation import cheaper
 from powerprior.quadrature.marginal import Discount, LogTilt, one_column
 from powerprior.quadrature.product import averaged_tilt
 from powerprior.quadrature.quasi_monte_carlo.proposal import Proposal

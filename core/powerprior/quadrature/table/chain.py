@@ -16,9 +16,9 @@ import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array, log_sum
-from powerprior.quadrature.chebyshev import Surface
 from powerprior.quadrature.gauss import ROOT, Rule, lagrange_rule
 from powerprior.quadrature.interface import Integral, Plane
+from powerprior.quadrature.interpolation import Surface
 from powerprior.quadrature.marginal import LogTilt
 
 #: Takes total weights with shape (n,) and mean places with shape (n, m).

@@ -10,9 +10,9 @@ import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.errors import InputError
-from powerprior.quadrature.chebyshev import cheaper
 from powerprior.quadrature.gauss import discount_rule
 from powerprior.quadrature.interface import Integral, Integrand, Plane, Quadrature, refine
+from powerprior.quadrature.interpolation import cheaper
 from powerprior.quadrature.marginal import Discount, no_tilt
 from powerprior.quadrature.table import chain
 from powerprior.quadrature.table.chain import Resolution

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array
+from powerprior.numerics.chebyshev import PanelRule, basis
 from powerprior.quadrature.gauss import ROOT
 from powerprior.quadrature.marginal import LogTilt
 
@@ -18,20 +19,13 @@ _CURVE_SIZE = 32
 @functools.cache
 def _rule(size: int) -> tuple[Array, Array]:
     """Points in (0, 1), and the matrix that takes values there to a series."""
-    angles = np.pi * (np.arange(size) + 0.5) / size
-    to_series = np.cos(np.arange(size)[:, None] * angles) * (2 / size)
-    to_series[0] /= 2
-    return (1 + np.cos(angles)) / 2, to_series
+    rule = PanelRule(np.polynomial.chebyshev.chebpts1(size))
+    return (1 + rule.points) / 2, rule.to_series.T
 
 
-def _basis(shares: Array, size: int) -> Array:
-    """The polynomials at each share, one to a row. Doubling costs a tenth of np.cos."""
-    rows, known = np.ones((2 * size, len(shares))), 1
-    rows[1] = np.minimum(2 * shares ** (1 / ROOT) - 1, 1)
-    while known < size - 1:
-        rows[known + 1 : 2 * known + 1] = 2 * rows[known] * rows[1 : known + 1] - rows[:known][::-1]
-        known *= 2
-    return rows[:size]
+def _terms(shares: Array, size: int) -> Array:
+    """The polynomials at each share, one to a row."""
+    return basis(2 * shares ** (1 / ROOT) - 1, size).T
 
 
 def cheaper(log_tilt: LogTilt, tolerance: float) -> LogTilt:
@@ -42,7 +36,7 @@ def cheaper(log_tilt: LogTilt, tolerance: float) -> LogTilt:
 
 
 def _curve(series: Array, a: Array, complement: Array) -> Array:
-    return np.asarray(series @ _basis(a, len(series)))
+    return np.asarray(series @ _terms(a, len(series)))
 
 
 @attrs.frozen(eq=False)
@@ -70,7 +64,7 @@ class Surface:
 
     def __call__(self, totals: Array, places: Array) -> Array:
         """At totals with shape (n,) and places with shape (n, m)."""
-        rows = self.series.T @ _basis(totals / self.most, len(self.series))
+        rows = self.series.T @ _terms(totals / self.most, len(self.series))
         twice = ((places.T - self.low) * (4 / ((self.high - self.low) or 1)) - 2).copy()
         # Clenshaw's recurrence, in place: this loop is most of the rule's time.
         last, before, scratch = np.zeros((3, *twice.shape))

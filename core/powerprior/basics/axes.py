@@ -1,0 +1,76 @@
+"""The coordinate that stretches a range over the whole line: a logit, a log or no change."""
+
+from __future__ import annotations
+
+import math
+
+import attrs
+import numpy as np
+from scipy import special
+
+from powerprior.basics.arrays import Array, Values
+
+
+@attrs.frozen
+class Axis:
+    """log(x - low) - log(high - x), without the term of an infinite end. With neither it is x."""
+
+    low: float
+    high: float
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    @property
+    def is_plain(self) -> bool:
+        return self.low == -math.inf and self.high == math.inf
+
+    def link(self, value: Values) -> Values:
+        """The coordinate of a value in the range."""
+        low, high = self.low, self.high
+        if low == -math.inf:
+            return np.positive(value) if high == math.inf else -np.log(high - value)
+        above = value - low if low else value
+        if high == math.inf:
+            return np.log(above)
+        return special.logit(above if high - low == 1 else above / (high - low))
+
+    def place(self, value: Values) -> Array:
+        """The coordinate of any value. It is infinite at the ends of the range and beyond them."""
+        with np.errstate(divide="ignore"):
+            return np.asarray(self.link(np.minimum(np.maximum(value, self.low), self.high)))
+
+    def inverse(self, place: Values) -> Values:
+        """The value at a coordinate."""
+        low, high = self.low, self.high
+        if low == -math.inf:
+            return np.positive(place) if high == math.inf else high - np.exp(-place)
+        above = np.exp(place) if high == math.inf else _expit(place)
+        above = above if high - low in (1, math.inf) else (high - low) * above
+        return low + above if low else above
+
+    def stretch(self, value: Values) -> Values:
+        """The change in the value for a unit of the coordinate."""
+        low, high = self.low, self.high
+        if low == -math.inf:
+            return np.ones(np.shape(value)) if high == math.inf else high - value
+        above = np.subtract(value, low)
+        return above if high == math.inf else above * ((high - value) / (high - low))
+
+    def log_stretch(self, place: Values) -> Values:
+        """Log of `stretch` at a coordinate, with its digits where the value has rounded."""
+        if math.isfinite(span := self.high - self.low):
+            return math.log(span) + special.log_expit(place) + special.log_expit(-place)
+        return place * (math.isfinite(self.low) - math.isfinite(self.high))
+
+    def reach(self) -> Array:
+        """The coordinates between which floats still tell a value from the range's ends."""
+        ends = np.clip(self.ends, -1e140, 1e140)
+        return self.place(ends + np.maximum(np.abs(ends) * 1e-13, 1e-250) * [1, -1])
+
+
+def _expit(logit: Values) -> Values:
+    if np.size(logit) < 1000:  # SciPy's is the quicker to start, and the slower on long arrays
+        return special.expit(logit)
+    return np.exp(np.minimum(logit, 0)) / (1 + np.exp(-np.abs(logit)))

@@ -141,11 +141,13 @@ class InverseRootGamma(_Spread):
         return Gamma(self.shape, self.scale)
 
     def _near_logpdf(self, x: Values) -> Values:
-        logs = self._precision._logpdf(1 / (x * x)) + np.log(2) - 3 * np.log(x)
+        logs = self._precision.unchecked.logpdf(1 / (x * x)) + np.log(2) - 3 * np.log(x)
         return np.where(np.isnan(logs), -np.inf, logs)
 
     def _near_tail(self, x: Values, *, upper: bool) -> Values:
-        return (self._precision._cdf if upper else self._precision._sf)(1 / (x * x))
+        return (self._precision.unchecked.cdf if upper else self._precision.unchecked.sf)(
+            1 / (x * x)
+        )
 
     def _mean(self) -> Values:
         less = np.subtract(self.shape, 0.5)
@@ -158,7 +160,7 @@ class InverseRootGamma(_Spread):
         return np.where(less > 0, self.scale / less * -np.expm1(2 * _log_half_step(less)), np.inf)
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
-        return self._precision._rvs(shape, rng) ** -0.5
+        return self._precision.unchecked.rvs(shape, rng) ** -0.5
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -187,11 +189,13 @@ class SampleSD(_Spread):
             Beta(self.df / 2, self.shape),
             Beta(self.shape, self.df / 2),
         )
-        by_share = (share._sf if upper else share._cdf)(odds / (1 + odds))
-        return np.where(odds < 1, by_share, (rest._cdf if upper else rest._sf)(1 / (1 + odds)))
+        by_share = (share.unchecked.sf if upper else share.unchecked.cdf)(odds / (1 + odds))
+        return np.where(
+            odds < 1, by_share, (rest.unchecked.cdf if upper else rest.unchecked.sf)(1 / (1 + odds))
+        )
 
     def _mean(self) -> Values:
-        return InverseRootGamma(self.shape, self.scale)._mean() * np.exp(
+        return InverseRootGamma(self.shape, self.scale).unchecked.mean() * np.exp(
             _log_half_step(self.df / 2)
         )
 
@@ -201,7 +205,7 @@ class SampleSD(_Spread):
         return np.where(less > 0, self.scale / less * shortfall, np.inf)
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
-        sd = InverseRootGamma(self.shape, self.scale)._rvs(shape, rng)
+        sd = InverseRootGamma(self.shape, self.scale).unchecked.rvs(shape, rng)
         return sd * np.sqrt(rng.chisquare(self.df, shape) / self.df)
 
 

@@ -108,7 +108,7 @@ class Normal(ConjugateLikelihood[Estimate, Location]):
         return (np.log(kept) - misfit - weight * math.log(2 * math.pi * study.se**2)) / 2
 
     def log_likelihood(self, study: Estimate, parameters: Parameters) -> Values:
-        return Gaussian(study.estimate, 0.0, study.se)._logpdf(parameters["theta"])
+        return Gaussian(study.estimate, 0.0, study.se).unchecked.logpdf(parameters["theta"])
 
     def is_proper(self, hyper: Location) -> Values:
         return hyper.precision > 0

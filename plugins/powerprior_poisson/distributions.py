@@ -36,10 +36,10 @@ class PoissonCounts(Distribution):
         return log_poisson(x, self.expected)
 
     def _cdf(self, x: Values) -> Values:
-        return Gamma(x + 1, 1.0)._sf(self.expected)
+        return Gamma(x + 1, 1.0).unchecked.sf(self.expected)
 
     def _sf(self, x: Values) -> Values:
-        return Gamma(x + 1, 1.0)._cdf(self.expected)
+        return Gamma(x + 1, 1.0).unchecked.cdf(self.expected)
 
     def _mean(self) -> Values:
         return self.expected
@@ -95,7 +95,7 @@ class GammaPoissonCounts(Distribution):
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         expected = rng.gamma(self.shape, self.exposure / self.rate, shape)
-        return PoissonCounts(expected)._rvs(shape, rng)
+        return PoissonCounts(expected).unchecked.rvs(shape, rng)
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -114,13 +114,13 @@ class ExposureUntil(Distribution):
 
     def _logpdf(self, x: Values) -> Values:
         x = np.maximum(x, 1e-140 * self.rate)
-        return self._within(x)._logpdf(self.events) + np.log(self.events) - np.log(x)
+        return self._within(x).unchecked.logpdf(self.events) + np.log(self.events) - np.log(x)
 
     def _cdf(self, x: Values) -> Values:
-        return self._within(x)._sf(self.events - 1)
+        return self._within(x).unchecked.sf(self.events - 1)
 
     def _sf(self, x: Values) -> Values:
-        return self._within(x)._cdf(self.events - 1)
+        return self._within(x).unchecked.cdf(self.events - 1)
 
     def _mean(self) -> Values:
         less = np.subtract(self.shape, 1)
@@ -132,4 +132,6 @@ class ExposureUntil(Distribution):
         return np.where(less > 0, self._mean() ** 2 * relative, np.inf)
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
-        return rng.gamma(self.events, 1, shape) / Gamma(self.shape, self.rate)._rvs(shape, rng)
+        return rng.gamma(self.events, 1, shape) / Gamma(self.shape, self.rate).unchecked.rvs(
+            shape, rng
+        )

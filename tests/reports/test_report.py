@@ -5,6 +5,7 @@ import errno
 import hashlib
 import os
 import pickle
+import re
 import shlex
 import shutil
 import sys

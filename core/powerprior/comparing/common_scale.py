@@ -97,19 +97,19 @@ class _Capped(Distribution):
         return self.base.support()[0], self.top
 
     def _logpdf(self, x: Values) -> Values:
-        return self.base._logpdf(x)
+        return self.base.unchecked.logpdf(x)
 
     def _cdf(self, x: Values) -> Values:
-        return self.base._cdf(x)
+        return self.base.unchecked.cdf(x)
 
     def _sf(self, x: Values) -> Values:
-        return self.base._sf(x)
+        return self.base.unchecked.sf(x)
 
     def _mean(self) -> Values:
-        return self.base._mean()
+        return self.base.unchecked.mean()
 
     def _var(self) -> Values:
-        return self.base._var()
+        return self.base.unchecked.var()
 
 
 def _mapped(function: _Map, distribution: Distribution) -> Distribution:

@@ -207,7 +207,10 @@ class Learning:
         squares = np.ones(len(weights))
         for parts in map(self._at(variables).marginal, self.problem.model.parameters):
             with np.errstate(all="ignore"):
-                spread = parts._var() + (parts._mean() - weights @ parts._mean()) ** 2
+                spread = (
+                    parts.unchecked.var()
+                    + (parts.unchecked.mean() - weights @ parts.unchecked.mean()) ** 2
+                )
                 squares += np.nan_to_num(spread / (weights @ spread), nan=0).clip(0, 1e12) ** 2
         return np.asarray(np.sqrt(squares))
 
@@ -236,14 +239,14 @@ class Learning:
     def _is_tame(self) -> bool:
         """Whether every moment settles to a finite value as the discounts go to 0."""
         with np.errstate(all="ignore"):
-            variances = [parts._var() for parts in self._marginals_at(self._ends)]
+            variances = [parts.unchecked.var() for parts in self._marginals_at(self._ends)]
         return all(v[2] <= 1.001 * v[1] < math.inf for v in variances)
 
     def _moments_at(self, variables: Array) -> Array:
         """Each parameter's mean and variance at one row of variables."""
         with np.errstate(all="ignore"):
             parts = self._marginals_at(variables[None])
-            return np.array([(part._mean()[0], part._var()[0]) for part in parts])
+            return np.array([(part.unchecked.mean()[0], part.unchecked.var()[0]) for part in parts])
 
     def _limits(self) -> tuple[dict[str, Limits], float]:
         """The moments that diverge as the discounts go to 0, and the floor's effect on the rest."""
@@ -282,7 +285,7 @@ def divergence(
     low, high = parts.support()
     one_sided = math.inf if math.isfinite(low) else -math.inf if math.isfinite(high) else None
     with np.errstate(all="ignore"):
-        means, variances = parts._mean(), parts._var()
+        means, variances = parts.unchecked.mean(), parts.unchecked.var()
         spread = np.where(np.isfinite(variances), np.sqrt(variances), 0)
         reach = np.abs(means) + (spread if one_sided is None else 0) + 1e-300
         mean, variance = limit(reach, one_sided or math.nan), limit(variances, math.inf)

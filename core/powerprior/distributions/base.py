@@ -40,6 +40,21 @@ class Figures(NamedTuple):
         return max(0.0, *(abs(x - y) - 16 * math.ulp(x) for x, y in pairs))
 
 
+class Unchecked:
+    """A distribution's primitives, for algorithms whose arguments need no check.
+
+    Points must lie in the support, and probabilities inside (0, 1). An undefined moment is NaN and
+    raises nothing. The caller silences NumPy's warnings.
+    """
+
+    def __init__(self, of: Distribution) -> None:
+        self.logpdf, self.cdf, self.sf = of._logpdf, of._cdf, of._sf
+        self.ppf, self.isf, self.rvs = of._ppf, of._isf, of._rvs
+        self.mean, self.var, self.shape = of._mean, of._var, of._shape
+        self.mean_minus, self.reciprocal_moments = of._mean_minus, of._reciprocal_moments
+        self.tail_and_density = of._tail_and_density
+
+
 class Distribution(abc.ABC):
     """A distribution with SciPy's method names. Its parameters and arguments broadcast.
 
@@ -129,6 +144,11 @@ class Distribution(abc.ABC):
         return continuous_quantiles(
             lambda x: self._tail_and_density(x, upper), tail, start, self.support(), upper=upper
         )
+
+    @property
+    def unchecked(self) -> Unchecked:
+        """The primitives without their checks, for building on another distribution."""
+        return Unchecked(self)
 
     def mean(self) -> Values:
         """The mean. It is `inf` where it diverges; an undefined mean raises."""

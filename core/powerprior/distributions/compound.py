@@ -84,16 +84,16 @@ class Compound(Distribution):
         return np.exp(panels.log_total) * (panels.weights.ravel() @ signs)
 
     def _mean(self) -> Values:
-        if not np.isfinite(self.theta._mean()):
-            return self.theta._mean()
+        if not np.isfinite(self.theta.unchecked.mean()):
+            return self.theta.unchecked.mean()
         centre = self._typical.mean()
-        return centre + self._average(lambda d: d._mean() - centre)
+        return centre + self._average(lambda d: d.unchecked.mean() - centre)
 
     def _var(self) -> Values:
-        if not np.isfinite(self.theta._var()):
-            return self.theta._var()
+        if not np.isfinite(self.theta.unchecked.var()):
+            return self.theta.unchecked.var()
         mean = self._mean()
-        return self._average(lambda d: d._var() + (d._mean() - mean) ** 2)
+        return self._average(lambda d: d.unchecked.var() + (d.unchecked.mean() - mean) ** 2)
 
     def _shape(self) -> tuple[int, ...]:
         return ()
@@ -102,4 +102,4 @@ class Compound(Distribution):
         return np.asarray(self._typical.ppf(special.ndtr(score)))
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
-        return self.given(self.theta._rvs(shape, rng))._rvs(shape, rng)
+        return self.given(self.theta.unchecked.rvs(shape, rng)).unchecked.rvs(shape, rng)

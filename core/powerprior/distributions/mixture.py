@@ -51,8 +51,12 @@ class Mixture(Distribution):
     def _spread(self) -> tuple[float, Values, Values]:
         """A rounded mean, the components' offsets from it, and their variances."""
         parts = self.components
-        mean = float((self.weights * parts._mean()).sum())
-        return mean, parts._mean_minus(mean) if np.isfinite(mean) else np.inf, parts._var()
+        mean = float((self.weights * parts.unchecked.mean()).sum())
+        return (
+            mean,
+            parts.unchecked.mean_minus(mean) if np.isfinite(mean) else np.inf,
+            parts.unchecked.var(),
+        )
 
     @functools.cached_property
     def _moments(self) -> tuple[float, float]:
@@ -73,30 +77,32 @@ class Mixture(Distribution):
     def _var(self) -> Values:
         return np.float64(self._moments[1])
 
-    def _blockwise(self, function: Callable[[Array], Array], x: Array) -> Array:
+    def in_blocks(self, function: Callable[[Array], Array], x: Array) -> Array:
         if x.size * len(self.weights) <= _BLOCK:
             return function(x[..., None])
         blocks = np.array_split(x.ravel(), min(x.size, x.size * len(self.weights) // _BLOCK + 1))
         return np.concatenate([function(block[:, None]) for block in blocks]).reshape(x.shape)
 
     def _cdf(self, x: Values) -> Values:
-        return self._blockwise(lambda x: self.components._cdf(x) @ self.weights, x)
+        return self.in_blocks(lambda x: self.components.unchecked.cdf(x) @ self.weights, x)
 
     def _sf(self, x: Values) -> Values:
-        return self._blockwise(lambda x: self.components._sf(x) @ self.weights, x)
+        return self.in_blocks(lambda x: self.components.unchecked.sf(x) @ self.weights, x)
 
     def _logpdf(self, x: Values) -> Values:
         def block(x: Array) -> Array:
-            logs = self.components._logpdf(x)
+            logs = self.components.unchecked.logpdf(x)
             peak = logs.max(axis=-1)
             mixed = np.log(np.maximum(np.exp(logs - peak[..., None]) @ self.weights, 0))
             return np.asarray(np.where(np.isfinite(peak), peak + mixed, peak))
 
-        return self._blockwise(block, x)
+        return self.in_blocks(block, x)
 
     def _tail_and_density(self, x: Array, upper: bool) -> tuple[Array, Array]:
         tail = np.minimum(np.maximum(self._sf(x) if upper else self._cdf(x), 0), 1)
-        return tail, self._blockwise(lambda x: np.exp(self.components._logpdf(x)) @ self.weights, x)
+        return tail, self.in_blocks(
+            lambda x: np.exp(self.components.unchecked.logpdf(x)) @ self.weights, x
+        )
 
     @functools.cached_property
     def bulk(self) -> Mixture:
@@ -110,7 +116,9 @@ class Mixture(Distribution):
 
     def _guess(self, score: Array) -> Array:
         if len(self.weights) > 8 * _SKETCH:
-            return np.asarray(self._sketch()._ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15)))
+            return np.asarray(
+                self._sketch().unchecked.ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15))
+            )
         # Components that lie to one side skew the mixture (Cornish and Fisher).
         _, offsets, variances = self._spread
         third = (self.weights * offsets * (offsets * offsets + 3 * variances)).sum()
@@ -121,12 +129,14 @@ class Mixture(Distribution):
         if usable.all():
             return guess
         heaviest = self.select(self.weights.argmax(axis=0, keepdims=True))
-        fallback = heaviest._ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15)[..., None])[..., 0]
+        fallback = heaviest.unchecked.ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15)[..., None])[
+            ..., 0
+        ]
         return np.where(usable, guess, fallback)
 
     def _sketch(self) -> Mixture:
         """A few equally weighted components, spread evenly through the weight in order of mean."""
-        order = np.argsort(self.components._mean())
+        order = np.argsort(self.components.unchecked.mean())
         reached = np.maximum.accumulate(self.weights[order].cumsum())
         chosen = order[reached.searchsorted((np.arange(_SKETCH) + 0.5) / _SKETCH)]
         return Mixture(
@@ -136,16 +146,16 @@ class Mixture(Distribution):
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         if self.weights.min() >= 0:
             chosen = rng.choice(len(self.weights), int(np.prod(shape)), p=self.weights)
-            return np.reshape(self.select(chosen)._rvs(chosen.shape, rng), shape)
+            return np.reshape(self.select(chosen).unchecked.rvs(chosen.shape, rng), shape)
         from scipy.interpolate import PchipInterpolator
 
         # A negative weight cannot be drawn, so invert a table of the distribution function.
         if self.discrete:
             return self.ppf(rng.random(shape))
         gross = np.abs(self.weights)
-        spread = Mixture(self.select, gross / gross.sum())._rvs((200_000,), rng)
+        spread = Mixture(self.select, gross / gross.sum()).unchecked.rvs((200_000,), rng)
         knots = np.unique(np.quantile(spread, special.ndtr(np.linspace(-4.5, 4.5, 181))))
-        below = np.maximum.accumulate(self.bulk._cdf(knots).clip(1e-7, 1 - 1e-7))
+        below = np.maximum.accumulate(self.bulk.unchecked.cdf(knots).clip(1e-7, 1 - 1e-7))
         scores, first = np.unique(special.ndtri(below), return_index=True)
         wanted = rng.standard_normal(shape).clip(scores[0], scores[-1])
         return PchipInterpolator(scores, knots[first])(wanted)
@@ -171,10 +181,10 @@ def bands_of(distribution: Distribution, mean: float, sd: float) -> list[Band]:
     whole = [Band(distribution, 1.0, mean, sd)]
     if not isinstance(distribution, Mixture) or not 0 < sd < math.inf:
         return whole
-    variances = distribution.components._var()
+    variances = distribution.components.unchecked.var()
     if not variances.max() > _EVEN**2 * variances.min() > 0:
         return whole
-    offsets = distribution.components._mean() - mean
+    offsets = distribution.components.unchecked.mean() - mean
     doublings = np.floor(np.log2(variances / variances.min()) / 2).clip(0, _MOST_DOUBLINGS)
     bands = []
     for doubling in np.unique(doublings[distribution.weights != 0]):

@@ -122,16 +122,20 @@ class Transformed(Distribution):
         return (self.base.sf if self._increasing else self.base.cdf)(self.inverse(x))
 
     def _ppf(self, q: Values) -> Values:
-        return self.forward((self.base._ppf if self._increasing else self.base._isf)(q))
+        return self.forward(
+            (self.base.unchecked.ppf if self._increasing else self.base.unchecked.isf)(q)
+        )
 
     def _isf(self, q: Values) -> Values:
-        return self.forward((self.base._isf if self._increasing else self.base._ppf)(q))
+        return self.forward(
+            (self.base.unchecked.isf if self._increasing else self.base.unchecked.ppf)(q)
+        )
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
-        return self.forward(self.base._rvs(shape, rng))
+        return self.forward(self.base.unchecked.rvs(shape, rng))
 
     def _shape(self) -> tuple[int, ...]:
-        return self.base._shape()
+        return self.base.unchecked.shape()
 
     @functools.cached_property
     def _moments(self) -> tuple[Values, Values]:

@@ -110,7 +110,9 @@ class Contrast(Printable, Distribution):
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         if self.scale is DIFFERENCE:
-            return np.subtract(*(arm.distribution._rvs(shape, rng) for arm in self._gap.arms))
+            return np.subtract(
+                *(arm.distribution.unchecked.rvs(shape, rng) for arm in self._gap.arms)
+            )
         first, second = (arm.linked(arm.draw(shape, rng), self.scale) for arm in self._gap.arms)
         return np.exp(first - second)
 
@@ -199,5 +201,5 @@ def require_one_quantity(
 
 def _mean_minus(distribution: Distribution, reference: float) -> float:
     if isinstance(distribution, Mixture):
-        return float(distribution.components._mean_minus(reference) @ distribution.weights)
-    return float(distribution._mean_minus(reference))
+        return float(distribution.components.unchecked.mean_minus(reference) @ distribution.weights)
+    return float(distribution.unchecked.mean_minus(reference))

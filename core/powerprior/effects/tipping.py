@@ -174,7 +174,11 @@ def _score(
     quantity = criterion.quantity(treatment=treated, control=untreated)
     needed, sign = criterion.probability, 1 if criterion.side == "above" else -1
     with np.errstate(all="ignore"):
-        sds = sign * (quantity._mean() - criterion.margin) / np.sqrt(quantity._var())
+        sds = (
+            sign
+            * (quantity.unchecked.mean() - criterion.margin)
+            / np.sqrt(quantity.unchecked.var())
+        )
     # Far from the margin Cantelli's inequality settles the verdict.
     if not 1 / min(needed, 1 - needed) < sds * sds < math.inf:
         sds = special.ndtri(np.clip(criterion.chance(quantity), 1e-300, 1 - 1e-16))

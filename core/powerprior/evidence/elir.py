@@ -56,8 +56,8 @@ class Elir:
         """Panels that widen away from the sharpest component and from each finite end."""
         prior, (low, high) = self.prior, self.prior.support()
         quantiles = prior.ppf(np.array([0.1, 0.3, 0.5, 0.7, 0.9]))
-        sharpest = prior.select(np.argmin(prior.components._var(), keepdims=True))
-        centre, scale = sharpest._mean()[0], np.sqrt(sharpest._var()[0])
+        sharpest = prior.select(np.argmin(prior.components.unchecked.var(), keepdims=True))
+        centre, scale = sharpest.unchecked.mean()[0], np.sqrt(sharpest.unchecked.var()[0])
         if not math.isfinite(scale):
             centre, scale = quantiles[2], quantiles[3] - quantiles[1]
         around = centre + scale * np.r_[-_GROWTH[::-1], _GROWTH]
@@ -83,10 +83,12 @@ class Elir:
 
         def rough(mesh: Mesh, values: Array) -> Array:
             integrals, errors = _by_parts(mesh, *values)
-            marked = (errors > _AIM * np.abs(integrals).sum(axis=1, keepdims=True)).any(axis=0)
+            # The panels can nearly cancel.
+            size = np.maximum(np.abs(integrals.sum(axis=1)), 1e-3 * np.abs(integrals).sum(axis=1))
+            marked = (errors > _AIM * size[:, None]).any(axis=0)
             for coarser, _, before in rounds[-1:]:
-                # An error that grew with the last split is rounding, which splitting makes worse.
                 parents = coarser.locate(mesh.nodes[:, 0])[0]
+                # An error that grew with the last split is rounding, which splitting makes worse.
                 marked &= (mesh.halves < coarser.halves[parents]) & (
                     errors[0] < 2 * before[parents]
                 )
@@ -117,14 +119,14 @@ class Elir:
         information = self.information(points)
         # One over (distance * information) is this power of the distance.
         slack = round(-float(_power(np.log(information))[0]) - 1, 6)
-        logs = parts._logpdf(points)
+        logs = parts.unchecked.logpdf(points)
         powers = _power(logs)
-        lowest = np.r_[powers, _power(self.weakest.components._logpdf(points))]
+        lowest = np.r_[powers, _power(self.weakest.components.unchecked.logpdf(points))]
         if slack < 1 and ((lowest != 0) & (lowest + slack <= 0)).any():
             raise UndefinedError(
                 f"its integral diverges, because the prior's density is too steep at {end:g}"
             )
-        shares = parts._cdf(points[0]) if cut > end else parts._sf(points[0])
+        shares = parts.unchecked.cdf(points[0]) if cut > end else parts.unchecked.sf(points[0])
         live = shares > 0
         if not live.any():
             return 0.0, 0.0

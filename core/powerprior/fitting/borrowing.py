@@ -55,7 +55,7 @@ class Precision(NamedTuple):
         """`theta` is the parameter's distribution, and `predict` gives a new study's."""
         size = None
         with np.errstate(all="ignore"), contextlib.suppress(UnsupportedError):
-            variance = float(theta._var())
+            variance = float(theta.unchecked.var())
             size = moment_size(model, parameter, theta, predict)
         return cls(variance, size)
 
@@ -67,7 +67,7 @@ def moment_size(
     first = model.parameters[0]
     if parameter != first and not {parameter, first} <= set(model.simplex or ()):
         raise UnsupportedError(f"a size by moments is that of {first}, not of {parameter}")
-    mean, variance = theta._mean(), np.float64(theta._var())
+    mean, variance = theta.unchecked.mean(), np.float64(theta.unchecked.var())
     is_known = 0 < variance < math.inf
     if model.supports("moment_size"):
         return float(model.moment_size(mean, variance)) if is_known else math.nan
@@ -76,7 +76,7 @@ def moment_size(
         unit = predict(model.planned(1))[first]
         if isinstance(unit, Simulated):
             raise model.lacks("moment_size")
-        return float(unit._var() / variance - 1) if is_known else math.nan
+        return float(unit.unchecked.var() / variance - 1) if is_known else math.nan
     # The mean of one unit's sampling variance, from those two moments alone.
     low, high = theta.support()
     step = min(np.sqrt(variance), (mean - low) / 2, (high - mean) / 2)

@@ -116,7 +116,7 @@ def _likelihood_ratio(model: Model, studies: Sequence[Study]) -> tuple[float, in
 def _free(model: Model, pooled: Posteriors) -> int:
     """The number of free parameters, less the shares that nobody is in."""
     shares = [pooled.marginal(name) for name in model.simplex or ()]
-    empty = sum(share._mean() ** 2 < 100 * share._var() for share in shares)
+    empty = sum(share.unchecked.mean() ** 2 < 100 * share.unchecked.var() for share in shares)
     return max(len(model.parameters) - bool(shares) - int(empty), 1)
 
 

@@ -52,7 +52,10 @@ def thinned(distribution: Distribution) -> Distribution:
         return distribution
     # Even steps through the weight, in order of location and then of spread.
     with np.errstate(all="ignore"):
-        means, variances = distribution.components._mean(), distribution.components._var()
+        means, variances = (
+            distribution.components.unchecked.mean(),
+            distribution.components.unchecked.var(),
+        )
     order = np.argsort(means)
     bands = np.floor(weights[order].cumsum() * math.sqrt(_COMPONENTS))
     order = order[np.lexsort((variances[order], bands))]

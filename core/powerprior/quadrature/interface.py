@@ -151,10 +151,10 @@ def figure_gaps(estimate: Distribution, check: Distribution, *, in_sds: bool) ->
     figures = np.array(estimate.figures)
     mean, sd = figures[:2]
     with np.errstate(all="ignore"):
-        moments = [check._mean() - mean, np.sqrt(check._var()) - sd]
+        moments = [check.unchecked.mean() - mean, np.sqrt(check.unchecked.var()) - sd]
         bulk = check.bulk if isinstance(check, Mixture) else check
         # One Newton step gives the other quantiles as closely as an error estimate needs.
-        below, density = bulk._tail_and_density(figures[2:], False)
+        below, density = bulk.unchecked.tail_and_density(figures[2:], False)
         gaps = np.concatenate([moments, (LEVELS - below) / density])
         # A quantile that rounds to an end of the range has no step; a divergent moment no gap.
         low, high = estimate.support()

@@ -54,7 +54,7 @@ class Tabulated(Distribution):
         return self.smooth()
 
     def _logpdf(self, x: Values) -> Values:
-        return self._smooth._logpdf(x)
+        return self._smooth.unchecked.logpdf(x)
 
     def _cdf(self, x: Values) -> Values:
         return self._evaluate(self.prior.coordinate(x))[0]

@@ -47,12 +47,17 @@ def check_density(distribution: Distribution) -> None:
 def check_moments(distribution: Distribution) -> None:
     slices = Slices.of(distribution)
     centre, width = distribution.median(), np.ptp(distribution.interval(0.9)) or 1.0
-    deviations, mean = slices.points - centre, distribution._mean()
+    deviations, mean = slices.points - centre, distribution.unchecked.mean()
     _check_moment("the mean", slices, deviations, mean, centre, width)
     if math.isfinite(mean):
-        agree("_mean_minus", distribution._mean_minus(centre), mean - centre, INTEGRATED * width)
+        agree(
+            "_mean_minus",
+            distribution.unchecked.mean_minus(centre),
+            mean - centre,
+            INTEGRATED * width,
+        )
         squares = (slices.points - mean) ** 2
-        _check_moment("the variance", slices, squares, distribution._var(), 0.0, width**2)
+        _check_moment("the variance", slices, squares, distribution.unchecked.var(), 0.0, width**2)
 
 
 def _check_moment(

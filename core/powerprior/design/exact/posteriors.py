@@ -69,11 +69,11 @@ class OutcomePosteriors:
         return series
 
     @functools.cached_property
-    def _series(self) -> Array:
+    def series(self) -> Array:
         return self.mesh.series(self.densities)
 
     @functools.cached_property
-    def _edges(self) -> Array:
+    def edges(self) -> Array:
         return np.asarray(self.axis.inverse(self.mesh.edges))
 
     def cdf(self, theta: Array) -> Array:
@@ -84,13 +84,13 @@ class OutcomePosteriors:
 
     def beyond(self, theta: Array) -> Array:
         """Whether each value lies between the mesh and the range's lower end, or its upper end."""
-        first, last = self._edges[[0, -1]]
+        first, last = self.edges[[0, -1]]
         low, high = self.axis.low, self.axis.high
         return np.array([(low < theta) & (theta < first), (last < theta) & (theta < high)])
 
     def moments(self, scale: Scale) -> Array:
         """The mean and variance of the scale's link. NaN if they hang on what the mesh misses."""
-        points = scale.link(np.append(self.axis.inverse(self.mesh.nodes), self._edges[[0, -1]]))
+        points = scale.link(np.append(self.axis.inverse(self.mesh.nodes), self.edges[[0, -1]]))
         inside = (self.densities * self.mesh.weights).reshape(len(self.ends), -1)
         weights = np.hstack([inside, self.ends])
         means = weights @ points
@@ -103,7 +103,7 @@ class OutcomePosteriors:
 
     def extent(self, tail: float) -> Array:
         """Two values that leave no row more than `tail` beyond each, or else the mesh's ends."""
-        theta = np.r_[self._edges[0], self.axis.inverse(self.mesh.nodes).ravel(), self._edges[-1]]
+        theta = np.r_[self.edges[0], self.axis.inverse(self.mesh.nodes).ravel(), self.edges[-1]]
         below = self.cdf(theta)
         first, last = (below.max(axis=0) <= tail).sum() - 1, (below.min(axis=0) < 1 - tail).sum()
         return np.asarray(theta[np.clip([first, last], 0, len(theta) - 1)])
@@ -126,7 +126,7 @@ def chance_below(
             return np.asarray(scale.inverse(scale.link(theta) + by))
 
     def both(places: Array) -> Array:
-        densities = control.mesh.evaluate(control._series, places)
+        densities = control.mesh.evaluate(control.series, places)
         return np.vstack([densities, treatment.cdf(moved(axis.inverse(places), shift))])
 
     def rough(mesh: Mesh, values: Array) -> Array:
@@ -134,10 +134,10 @@ def chance_below(
         return np.asarray(masses * mesh.errors(values[rows:]).max(axis=0) > 10 * _ACCURACY)
 
     axis, own, rows = control.axis, control.mesh.edges, len(control.ends)
-    others = axis.place(moved(treatment._edges, -shift)).clip(own[0], own[-1])
+    others = axis.place(moved(treatment.edges, -shift)).clip(own[0], own[-1])
     mesh, values = Mesh(np.union1d(own, others), GAUSS).resolve(both, rough)
     weights = (values[:rows] * mesh.weights).reshape(rows, -1)
-    outermost = moved(np.array([axis.low, *control._edges[[0, -1]], axis.high]), shift)
+    outermost = moved(np.array([axis.low, *control.edges[[0, -1]], axis.high]), shift)
     at_ends = treatment.cdf(outermost)
     chances = times(weights, values[rows:].reshape(len(treatment.ends), -1).T)
     chances += times(control.ends, at_ends[:, 1:3].T)
@@ -216,7 +216,12 @@ def _landmarks(distribution: Distribution) -> Array:
     if not isinstance(distribution, Mixture):
         return marks
     with np.errstate(all="ignore"):
-        parts = np.array([distribution.components._mean(), distribution.components._var() ** 0.5])
+        parts = np.array(
+            [
+                distribution.components.unchecked.mean(),
+                distribution.components.unchecked.var() ** 0.5,
+            ]
+        )
     narrowest = parts[:, parts[1].argsort()[:8]]
     return np.hstack([marks, narrowest[:, narrowest[1] < figures.spread / 2]])
 

@@ -79,8 +79,10 @@ class Lattice:
 def _density(part: Distribution, nodes: Array) -> Values:
     """A band's weights can be negative, and then so can its density."""
     if isinstance(part, Mixture):
-        return part._blockwise(lambda x: np.exp(part.components._logpdf(x)) @ part.weights, nodes)
-    return np.exp(part._logpdf(nodes))
+        return part.in_blocks(
+            lambda x: np.exp(part.components.unchecked.logpdf(x)) @ part.weights, nodes
+        )
+    return np.exp(part.unchecked.logpdf(nodes))
 
 
 @functools.lru_cache(maxsize=256)

@@ -137,10 +137,10 @@ def _of_components(
     axis: Scale, scale: Scale, sign: int, parts: Distribution
 ) -> tuple[Values, Values]:
     """The factor's mean and variance under each of a batch of distributions."""
-    if closed := parts._reciprocal_moments(float(sign > 0)):
+    if closed := parts.unchecked.reciprocal_moments(float(sign > 0)):
         return closed[0] - (scale is not RATIO), closed[1]
     # Gauss-Legendre from the median to where floats end, and the power law from there.
-    shape = parts._shape()
+    shape = parts.unchecked.shape()
     column = (-1, *[1] * len(shape))
     lower, centre, upper = axis.link(parts.ppf(np.reshape([0.25, 0.5, 0.75], column)))
     width, totals = np.minimum(upper - lower, 1), np.zeros((2, *shape))

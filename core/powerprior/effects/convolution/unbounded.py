@@ -45,7 +45,7 @@ class End:
         parts, weights = distribution, np.ones(1)
         if isinstance(distribution, Mixture):
             parts, weights = distribution.components, distribution.weights
-        distances = np.reshape([1.0, 2.0], (2, *[1] * max(len(parts._shape()), 1)))
+        distances = np.reshape([1.0, 2.0], (2, *[1] * max(len(parts.unchecked.shape()), 1)))
         if side < 0:
             x = distances * 1e-100
         else:
@@ -115,7 +115,9 @@ class Unbounded:
     @functools.cached_property
     def moments(self) -> tuple[float, float]:
         """The mean and SD of x."""
-        return float(self.distribution._mean()), float(np.sqrt(self.distribution._var()))
+        return float(self.distribution.unchecked.mean()), float(
+            np.sqrt(self.distribution.unchecked.var())
+        )
 
     @functools.cached_property
     def bands(self) -> list[Band]:
@@ -225,7 +227,7 @@ class Unbounded:
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         """Draws of axis.link(x)."""
-        u = np.array(self.axis.link(self.distribution._rvs(shape, rng)))
+        u = np.array(self.axis.link(self.distribution.unchecked.rvs(shape, rng)))
         for end in self.ends:
             beyond = end.passes(u)
             if beyond.any():

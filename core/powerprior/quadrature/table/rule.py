@@ -138,7 +138,10 @@ class _Search:
 
 
 def _is_mild(posterior: Discount, prior: Discount) -> bool:
-    return bool(abs(posterior._mean() - prior._mean()) < _MILD * math.sqrt(prior._var()))
+    return bool(
+        abs(posterior.unchecked.mean() - prior.unchecked.mean())
+        < _MILD * math.sqrt(prior.unchecked.var())
+    )
 
 
 def _scaled(sizes: Resolution, ratio: float) -> Resolution:

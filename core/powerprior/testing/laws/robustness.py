@@ -99,11 +99,13 @@ def _methods_of_parameters(
 
 def _figures(distribution: Distribution, x: float) -> Array:
     """What a mixture asks of its components, with its own points along a leading axis."""
-    column = np.full([2] + [1] * np.ndim(distribution._mean()), x)
+    column = np.full([2] + [1] * np.ndim(distribution.unchecked.mean()), x)
     at_x = (
         method(column)[0] for method in (distribution.logpdf, distribution.cdf, distribution.sf)
     )
-    return np.array([*at_x, distribution.ppf(PART), distribution._mean(), distribution._var()])
+    return np.array(
+        [*at_x, distribution.ppf(PART), distribution.unchecked.mean(), distribution.unchecked.var()]
+    )
 
 
 @law("a log is taken of something that overflows or is 0: use gammaln, log1p and xlogy")

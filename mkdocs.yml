@@ -19,6 +19,7 @@ nav:
   - Reports: report.md
   - JSON: json.md
   - Writing a plugin: plugins.md
+  - More for plugin authors: plugin-tools.md
   - The conformance suite: conformance.md
   - Numerical accuracy: accuracy.md
   - Performance: performance.md

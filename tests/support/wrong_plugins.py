@@ -10,6 +10,7 @@ import powerprior as pp
 from powerprior.plugin import (
     Beta,
     Check,
+    ConjugateLikelihood,
     DiscountRule,
     Gamma,
     InputError,
@@ -28,7 +29,7 @@ from powerprior_normal.conversions import LogOdds, LogRate
 from powerprior_normal.known_variance import Normal
 from powerprior_normal.linear import Linear
 from powerprior_normal.unknown_variance import NormalUnknownVariance
-from powerprior_poisson.exponential import Exponential
+from powerprior_poisson.exponential import Exponential, SurvivalStudy
 from powerprior_poisson.poisson import Poisson
 
 WRONG = {}
@@ -178,6 +179,70 @@ class NoMultinomialCoefficient(DropsConstant, Multinomial):
 class PoissonConstantForSurvival(DropsConstant, Exponential):
     def constant(self, study):
         return special.gammaln(study.events + 1) - special.xlogy(study.events, study.exposure)
+
+
+class NoObservations:
+    observation_fields = ()
+    from_observations = ConjugateLikelihood.from_observations
+    check_observations = ConjugateLikelihood.check_observations
+
+    @classmethod
+    def examples(cls):
+        return [attrs.evolve(each, observations=None) for each in super().examples()]
+
+
+@caught_by("likelihood_totals_one")
+class SummaryConstantUnseen(NoObservations, PoissonConstantForSurvival):
+    pass
+
+
+@caught_by("likelihood_totals_one")
+class ConstantForEachEventUnseen(NoObservations, DropsConstant, Exponential):
+    def constant(self, study):
+        return study.events * math.log(2)
+
+
+@caught_by("likelihood_totals_one")
+class ConstantForEachEvent(DropsConstant, Exponential):
+    observation_fields = ("event", "time")
+
+    def constant(self, study):
+        return study.events * math.log(2)
+
+
+class FollowedUp(Exponential):
+    @classmethod
+    def examples(cls):
+        return super().examples()[1:]
+
+
+@caught_by("simulated_studies_could_be_seen")
+class StaysAtRisk(FollowedUp):
+    def simulate(self, parameters, planned, rng):
+        study = super().simulate(parameters, planned, rng)
+        return attrs.evolve(study, exposure=planned.n * self.follow_up)
+
+
+@attrs.frozen(kw_only=True)
+class Unlimited(SurvivalStudy):
+    def __attrs_post_init__(self):
+        pass
+
+
+@caught_by("simulated_studies_could_be_seen")
+class HasEventsAgain(FollowedUp):
+    """A Poisson process. It has the survival likelihood, so only the count of patients shows it."""
+
+    study_type = Unlimited
+    outcome_fields = ("events",)
+
+    def from_observations(self, columns):
+        return Unlimited(**self.data(super().from_observations(columns)))
+
+    def simulate(self, parameters, planned, rng):
+        exposure = planned.n * self.follow_up
+        events = rng.poisson(parameters["theta"] * exposure)
+        return attrs.evolve(planned, events=events, exposure=exposure)
 
 
 # Distributions

@@ -1,4 +1,4 @@
-"""Models unlike the built-in ones pass the suite and get every feature. Slips are named."""
+"""Outside models pass the suite, and are predicted and designed. Slips are named."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,9 @@ import powerprior as pp
 from powerprior import plugin
 from powerprior.plugin import fields
 from powerprior.testing import check
+from powerprior_poisson.exponential import Exponential
 from powerprior_poisson.poisson import Poisson
+from support.wrong_plugins import NoObservations
 
 
 @attrs.frozen(kw_only=True)
@@ -115,6 +117,96 @@ class Largest(Scaled):
 def test_a_right_model_conforms(model):
     found = check(model)
     assert found.passed, found
+
+
+class SampledLargest(Largest):
+    def sampling(self, parameters, planned):
+        return plugin.ScipyDistribution(stats.powerlaw, planned.n, scale=parameters["theta"])
+
+
+class SimulatedLargest(Largest):
+    likelihood_of = "observations"
+    observation_fields = ("y",)
+
+    def log_constant(self, study):
+        return 0.0
+
+    def from_observations(self, columns):
+        values = fields.column(columns, "y", "positive")
+        return Amount(value=values.max(), n=len(values))
+
+    def simulate(self, parameters, planned, rng):
+        return attrs.evolve(planned, value=parameters["theta"] * rng.random(planned.n).max())
+
+
+class LargestOfOneTooFew(SimulatedLargest):
+    def simulate(self, parameters, planned, rng):
+        return attrs.evolve(planned, value=parameters["theta"] * rng.random(planned.n - 1).max())
+
+
+def uniform_example(scale):
+    return plugin.Example(
+        baseline={"shape": 4, "scale": scale},
+        studies=[{"value": value, "n": n} for value, n in [(2, 5), (7, 8), (9, 3)]],
+        observations=({"y": [1.5, 4.2, 0.3]}, {"value": 4.2, "n": 3}),
+    )
+
+
+@pytest.mark.parametrize(("model", "scale"), [(SampledLargest, 8), (SimulatedLargest, 0.5)])
+def test_a_range_that_depends_on_the_parameter_conforms(model, scale):
+    example = uniform_example(scale)
+    rows = example.observations if model.observation_fields else None
+    found = check(model, [attrs.evolve(example, observations=rows)])
+    assert found.passed, found
+
+
+def test_a_wrong_simulation_is_caught_where_the_range_moves():
+    failures = check(LargestOfOneTooFew, [uniform_example(8)]).failures
+    assert "simulation_follows_the_likelihood" in [each.law for each in failures]
+
+
+@pytest.mark.parametrize("model", [SampledLargest, SimulatedLargest])
+def test_a_range_that_depends_on_the_parameter_is_predicted_and_designed(model):
+    history = {"value": 4, "n": 5}
+    prior = pp.PowerPrior(model(baseline={"shape": 2}), historical=history, discount=0.5)
+    # The largest of n values is above x >= 4 with probability n / (n + shape) * (4 / x) ** shape.
+    assert prior.predictive(n=20).sf(6) == pytest.approx(20 / 24.5 * (4 / 6) ** 4.5, abs=0.02)
+    assert prior.update({"value": 40, "n": 20}).conflict.found
+    assert not prior.update({"value": 4.4, "n": 20}).conflict.found
+    rule = pp.Success(above=4.5, probability=0.9)
+    design = pp.Design(control=prior, n_control=20, success=rule, simulations=1000)
+    expected = [0, 1 - (4.5 * 0.9 ** (1 / 24.5) / 4.6) ** 20]
+    assert design.power(control=[0.5, 4.6]) == pytest.approx(expected, abs=0.05)
+
+
+class EventFirst(Exponential):
+    observation_fields = ("event", "time")
+
+
+@pytest.mark.parametrize("model", [Exponential, EventFirst])
+@pytest.mark.parametrize("events", [[0, 1, 1], [0, 0, 0]])
+def test_a_survival_model_conforms_whoever_is_censored(model, events):
+    rows = {"time": [1.5, 0.25, 2], "event": events}
+    summary = {"events": sum(events), "exposure": 3.75, "n": 3}
+    found = check(model, [attrs.evolve(Exponential.examples()[1], observations=(rows, summary))])
+    assert found.passed, found
+    assert "likelihood_totals_one" not in str(found)
+
+
+class Summaries(NoObservations, Exponential):
+    pass
+
+
+def test_a_constant_that_cannot_be_checked_is_named():
+    text = " ".join(str(check(Summaries)).split())
+    assert "ok" in text
+    assert "cannot be checked without from_observations: likelihood_totals_one" in text
+
+
+def test_a_column_can_be_required_to_be_positive():
+    with pytest.raises(pp.PowerPriorError, match="above 0") as caught:
+        SimulatedLargest().study({"y": [1, 0, 2]})
+    assert (caught.value.field, caught.value.row) == ("y", 2)
 
 
 def test_an_outcome_that_cannot_be_zero_is_predicted_and_designed():

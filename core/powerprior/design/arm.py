@@ -86,9 +86,11 @@ class Arm:
 
     @property
     def is_exact(self) -> bool:
-        """Whether one outcome with a known distribution carries all that the data say."""
-        model = self.model
-        return model.supports("sampling") and len(model.parameters) == 1
+        """Whether one outcome with a known distribution and a fixed range is sufficient."""
+        first, *others = self.model.parameters
+        if others or not self.model.supports("sampling"):
+            return False
+        return len({*map(tuple, self._ranges(first))}) == 1
 
     def support(self, parameter: str) -> tuple[float, float]:
         """The values that a parameter can take, whatever the data."""

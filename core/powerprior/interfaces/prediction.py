@@ -49,7 +49,9 @@ def predictives(
     if model.supports("sampling") and len(model.parameters) == 1:
         theta = posteriors.mixed(weights, model.parameters[0], limits)
         given = functools.partial(_sampling_at, model, planned)
-        return {model.outcome_fields[0]: Compound(given, theta)}
+        # A range that moves with the parameter would put a jump in the integrand.
+        if len({given(value).support() for value in theta.interval(0.5)}) == 1:
+            return {model.outcome_fields[0]: Compound(given, theta)}
     if not model.supports("simulate"):
         raise model.lacks("predictive, sampling or simulate")
     rng = np.random.default_rng(0)

@@ -23,6 +23,7 @@ from powerprior.testing.law import EXACT, Broken, Skip, agree, require
 #: A weight with no special meaning, so that w, w squared and 1 - w all differ.
 PART = 0.37
 SIMULATIONS = 3000
+_FLAGS = ("0", "1", "0.0", "1.0", "True", "False")
 _LEVELS = np.array([0.05, 0.5, 0.95])
 
 
@@ -101,8 +102,19 @@ class Case:
 
     @functools.cached_property
     def points(self) -> dict[str, Array]:
-        """A few plausible values of the parameters."""
-        return self.draws(self.informed, 7)
+        """A few values of the parameters that no study of the example rules out."""
+        vague = self.after(self.informed, *self.studies, weights=[1e-6] * len(self.studies))
+        return self.draws(vague, 7)
+
+    @property
+    def range_moves(self) -> bool:
+        """Whether data change the values that a parameter can take, as a uniform's do."""
+        model, rng = self.model, np.random.default_rng(3)
+        studies = [model.simulate(point, self.planned, rng) for point in self.each_point()]
+        pair = model.initial(), self.after(model.initial(), *studies, *self.studies)
+        return any(
+            len({model.marginal(h, k).support() for h in pair}) > 1 for k in model.parameters
+        )
 
     def each_point(self) -> list[dict[str, float]]:
         return rows(self.points)
@@ -141,12 +153,16 @@ class Case:
         require(count > 1, "the example needs two or more observations")
         return columns, range(count)
 
-    def observed(self, chosen: Sequence[int], response: float | None = None) -> Any:
-        """The study made of some raw observations, or of one whose response is replaced."""
+    def observed(self, chosen: Sequence[int], replaced: Data | None = None) -> Any:
+        """The study made of some raw observations, or of one with some fields replaced."""
         columns = {k: [v[row] for row in chosen] for k, v in self.observations[0].items()}
-        if response is not None:
-            columns[self.model.observation_fields[0]] = [response]
-        return self.model.study(columns)
+        return self.model.study(columns | {k: [value] for k, value in (replaced or {}).items()})
+
+    @property
+    def flags(self) -> list[str]:
+        """The columns of the raw observations that hold only 0 and 1."""
+        columns = self.observations[0]
+        return [name for name in columns if all(str(x) in _FLAGS for x in columns[name])]
 
     def with_outcome(self, value: Any) -> Study:
         """The planned study, with this value in its one outcome field."""

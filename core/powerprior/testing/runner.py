@@ -23,6 +23,7 @@ from powerprior.testing.case import Case
 from powerprior.testing.law import Broken, Law, Skip
 from powerprior.testing.laws import (
     capability,
+    constants,
     conversion,
     data,
     density,
@@ -86,11 +87,16 @@ class Conformance(Printable):
         return ", ".join(f"{count} {status}" for status, count in counts.most_common())
 
     def text(self, *, verbose: bool = False) -> str:
-        """The counts, each failure and each reason to skip. `verbose` lists every law."""
+        """The counts, each failure, and what went unchecked. `verbose` lists every law."""
         listed = [result for result in self.results if verbose or result.status != "passed"]
         shown = [str(result) for result in listed if verbose or result.status != "skipped"]
-        skipped = collections.Counter(r.detail for r in listed if r.status == "skipped")
-        shown += [f"skipped {count}: {reason}" for reason, count in skipped.items() if not verbose]
+        unchecked: dict[str, dict[str, None]] = collections.defaultdict(dict)
+        for result in listed:
+            if result.status == "skipped" and not verbose:
+                unchecked[result.detail][result.law] = None
+        for reason, laws in unchecked.items():
+            line = f"unchecked, because {reason}: {', '.join(laws)}"
+            shown.append(textwrap.fill(line, 98, subsequent_indent="  "))
         heading = f"{self.kind} {self.name}: {'ok' if self.passed else 'FAILED'} ({self.tally})"
         return "\n".join([heading, *(textwrap.indent(text, "  ") for text in shown)])
 
@@ -104,7 +110,7 @@ def _laws(*modules: Any) -> tuple[Law, ...]:
 
 MODEL_LAWS = (
     example_is_usable,
-    *_laws(update, density, capability, data, robustness),
+    *_laws(update, density, constants, capability, data, robustness),
 )
 #: For each other kind of plugin, what its laws are given, and the laws.
 OTHER_LAWS = {

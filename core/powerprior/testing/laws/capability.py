@@ -6,8 +6,11 @@ import itertools
 
 import numpy as np
 
+from powerprior.basics.arrays import Array
+from powerprior.interfaces.likelihood import Parameters
+from powerprior.interfaces.study import Study
 from powerprior.testing import distribution_checks as checks
-from powerprior.testing.case import PART, SIMULATIONS, Case
+from powerprior.testing.case import PART, SIMULATIONS, Case, rows
 from powerprior.testing.integration import Slices, joint_cloud
 from powerprior.testing.law import (
     Skip,
@@ -55,14 +58,49 @@ def simulation_follows_the_likelihood(case: Case) -> None:
         studies = [model.simulate(point, case.planned, rng) for _ in range(SIMULATIONS)]
         sizes = {model.size(study) for study in studies}
         require(sizes == {model.size(case.planned)}, f"the simulated sizes are {sizes}")
-        both = {name: np.append(near[name], point[name]) for name in point}
-        logs = np.array([model.log_likelihood(study, both) for study in studies])
-        for ratios in np.exp(logs[:, :-1] - logs[:, -1:]).T:
-            agree_on_average("the mean likelihood ratio to nearby parameters", ratios, 1.0)
+        if case.range_moves:
+            _overlaps_agree(case, studies, point, rows(others)[0])
+        else:
+            for ratios in _ratios(case, studies, near, point).T:
+                agree_on_average("the mean likelihood ratio to nearby parameters", ratios, 1.0)
         if not case.lacks("sampling"):
             outcomes = [getattr(study, model.outcome_fields[0]) for study in studies]
             sampling = model.sampling(point, case.planned)
             require_uniform("simulated outcomes", checks.levels(sampling, outcomes))
+
+
+def _ratios(case: Case, studies: list[Study], to: Parameters, point: Parameters) -> Array:
+    both = {name: np.append(to[name], point[name]) for name in point}
+    logs = np.array([case.model.log_likelihood(study, both) for study in studies])
+    return np.asarray(np.exp(logs[:, :-1] - logs[:, -1:]))
+
+
+def _overlaps_agree(case: Case, studies: list[Study], point: Parameters, other: Parameters) -> None:
+    """The mean of min(1, likelihood ratio) is the same from either side, whatever the supports."""
+    rng = np.random.default_rng(7)
+    others = [case.model.simulate(other, case.planned, rng) for _ in studies]
+    there, back = _ratios(case, studies, other, point), _ratios(case, others, point, other)
+    gaps = (np.minimum(there, 1) - np.minimum(back, 1)).ravel()
+    agree_on_average(f"the overlap with {other}, less its reverse,", gaps, 0, 20 / len(gaps))
+
+
+@law("simulate keeps a patient at risk after the event, or holds a random field at its plan")
+def simulated_studies_could_be_seen(case: Case) -> None:
+    """Every outcome field varies in simulation, and no patient has an event twice."""
+    case.needs("simulate")
+    model, studies = case.model, case.simulations[1]
+    with given(f"{SIMULATIONS} studies like {case.planned}, simulated from the baseline"):
+        for name in set(model.outcome_fields) - {model.size_field}:
+            require(len({repr(getattr(s, name)) for s in studies}) > 1, f"{name} never varies")
+        if not case.example.observations:
+            return
+        (columns, every), size = case.observations, model.size(case.planned)
+        whole = case.observed(every)
+        for name, flag in itertools.product(model.outcomes(whole), case.flags):
+            singles = [model.outcomes(case.observed([row]))[name] for row in every]
+            if model.size(whole) == len(every) and np.array_equal(singles, columns[flag]):
+                most = max(model.outcomes(study)[name] for study in studies)
+                require(size is None or most <= size, f"{name} is {most} in {size} patients")
 
 
 @law("one method of a predictive distribution has other parameters than the rest")

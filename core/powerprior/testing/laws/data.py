@@ -40,9 +40,13 @@ def observed_estimates_the_parameter(case: Case) -> None:
                 for weight in (1.0, 1e6)
             )
             width = np.ptp(once.interval(0.68))
-            if np.ptp(often.interval(0.68)) < width / 10:
+            # The baseline may rule the estimate out, as a Pareto does below its scale.
+            low = model.marginal(model.initial(), model.parameters[0]).support()[0]
+            estimate = model.observed(study)
+            is_cut_off = estimate is not None and 0 < estimate < low
+            if np.ptp(often.interval(0.68)) < width / 10 and not is_cut_off:
                 # Half a standard error leaves room for a correction of bias.
-                agree("observed", model.observed(study), often.median(), width / 4)
+                agree("observed", estimate, often.median(), width / 4)
                 compared = True
     if not compared:
         raise Skip("no study of the example informs the first parameter")

@@ -1,11 +1,8 @@
-"""Laws of the parameters' distributions, and of the likelihood as a density."""
+"""Laws of the parameters' distributions."""
 
 from __future__ import annotations
 
-import collections
-import functools
 import itertools
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,12 +12,10 @@ from powerprior.distributions.base import Distribution
 from powerprior.interfaces.conjugate import Hyper
 from powerprior.interfaces.likelihood import Parameters
 from powerprior.testing import distribution_checks as checks
-from powerprior.testing.case import SIMULATIONS, Case, rows, stacked
-from powerprior.testing.integration import confirm, joint_cloud, total_over_outcome
+from powerprior.testing.case import SIMULATIONS, Case, stacked
+from powerprior.testing.integration import joint_cloud
 from powerprior.testing.law import (
-    STANDARD_ERRORS,
     Skip,
-    agree,
     agree_on_average,
     given,
     law,
@@ -106,49 +101,6 @@ def posterior_is_calibrated(case: Case) -> None:
             require_uniform(
                 f"the true {name}", checks.levels(model.marginal(posteriors, name), values)
             )
-
-
-@law(
-    "a constant is missing from log_likelihood, and so from every evidence; if it is the density "
-    "of the raw observations, say likelihood_of = 'observations'"
-)
-def likelihood_totals_one(case: Case) -> None:
-    """The likelihood, constants included, totals 1 over the data that could have been seen."""
-    model, outcomes = case.model, case.model.outcome_fields
-    (point,) = rows(case.draws(case.after(model.initial(), case.planned), 1))
-    seen = getattr(case.planned, outcomes[0]) if len(outcomes) == 1 else None
-    if model.likelihood_of == "observations":
-        columns, every = case.observations
-        with given(f"the example's observations at {point}"):
-            whole = model.log_likelihood(case.observed(every), point)
-            parts = sum(model.log_likelihood(case.observed([row]), point) for row in every)
-            agree("the log likelihood, against its sum over the observations,", whole, parts)
-        seen, vary = columns[model.observation_fields[0]][0], functools.partial(case.observed, [0])
-    elif isinstance(seen, int | float):
-        vary = functools.partial(case.with_outcome)
-    else:
-        return _likelihood_matches_frequencies(case)
-    with given(f"every outcome in place of that of {vary(seen)}, at {point}"):
-        total, error = total_over_outcome(lambda x: model.log_likelihood(vary(x), point), seen)
-        confirm("the total of a likelihood", 1, total, error)
-
-
-def _likelihood_matches_frequencies(case: Case) -> None:
-    """For several outcomes that are whole numbers, compare with how often they are simulated."""
-    model, point, rng = case.model, case.each_point()[0], np.random.default_rng(4)
-    if case.lacks("simulate"):
-        raise Skip("it needs one outcome field, or simulate")
-    studies = [model.simulate(point, case.planned, rng) for _ in range(SIMULATIONS)]
-    keys = [tuple(model.outcomes(study).values()) for study in studies]
-    half = SIMULATIONS // 2
-    met, later = dict(zip(keys[:half], studies, strict=False)), collections.Counter(keys[half:])
-    share = sum(later[key] for key in met) / half
-    if share < 0.5:
-        raise Skip("simulated outcomes seldom repeat; for counts, add a smaller study")
-    with given(f"the {len(met)} outcomes simulated like {case.planned}, at {point}"):
-        total = sum(math.exp(model.log_likelihood(study, point)) for study in met.values())
-        error = math.sqrt((share * (1 - share) + 10 / half) / half)
-        agree("their total likelihood", total, share, STANDARD_ERRORS * error)
 
 
 @law("simplex leaves out a share, or names a parameter that is free of the others")

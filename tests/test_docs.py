@@ -42,6 +42,7 @@ def run_commands(block):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
+@pytest.mark.slow
 def test_examples_run(page, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "docs" / "examples", tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "docs" / "examples", tmp_path / "docs" / "examples")

@@ -54,6 +54,7 @@ SAMPLE = sample()
 
 
 @pytest.mark.parametrize("name", SAMPLE)
+@pytest.mark.slow
 def test_a_cell_agrees_with_the_oracle(name):
     cell = Cell(name)
     assert cell.run() == []

@@ -9,6 +9,7 @@ SEEDS = [seed for seed in range(260) if len(random_case(seed).historical) <= 2]
 
 
 @pytest.mark.parametrize("part", range(4))
+@pytest.mark.slow
 def test_random_analyses_are_sound(part):
     outcomes = [run(seed, compare=seed % 7 == 0) for seed in SEEDS[part::4]]
     assert any(outcome.startswith("agrees") for outcome in outcomes)

@@ -19,6 +19,7 @@ def linked_mean(fit, link):
     ("scale", "link", "discount"),
     [("difference", np.positive, pp.Learned()), ("ratio", np.log, pp.EmpiricalBayes())],
 )
+@pytest.mark.slow
 def test_every_column_by_brute_force(scale, link, discount):
     prior = pp.PowerPrior("beta-binomial", historical=HISTORY, discount=discount)
     rule = pp.Success(above=float(scale == "ratio"), probability=0.8, scale=scale)
@@ -201,6 +202,7 @@ def test_simulation_agrees_with_the_exact_method():
     assert row["ess_mean"] == pytest.approx(exact["ess_mean"], rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_model_with_two_outcomes_is_simulated_and_gives_the_t_test():
     # This baseline is the reference prior, under which the rule is the one-sided t test.
     model = pp.model("normal-unknown-variance", baseline={"shape": -0.5})

@@ -83,6 +83,7 @@ def test_the_success_region_need_not_be_an_interval():
     assert design.type_one_error() == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.slow
 def test_a_sliver_of_success_is_found():
     # The chance peaks at the kink where the discount leaves 1, and only just passes there.
     kink = 0.05 + np.hypot(0.2, 0.02)
@@ -95,6 +96,7 @@ def test_a_sliver_of_success_is_found():
 
 
 @pytest.mark.parametrize("borrower", ["control", "treatment"])
+@pytest.mark.slow
 def test_empirical_bayes_in_either_of_two_continuous_arms(borrower):
     model = pp.model("normal", sigma=1)
     history = {"estimate": 0.05, "se": 0.02}
@@ -152,6 +154,7 @@ class PoolIfClose(DiscountRule):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_verdict_is_that_of_the_real_fits(shape, discount, rule):
     model = pp.model("beta-binomial", baseline={"alpha": shape, "beta": shape})
     prior = pp.PowerPrior(model, historical={"events": 30, "n": 100}, discount=discount)
@@ -173,6 +176,7 @@ def test_every_verdict_is_that_of_the_real_fits(shape, discount, rule):
     ],
     ids=["spike", "huge", "two", "five"],
 )
+@pytest.mark.slow
 def test_posteriors_hold_in_and_out_of_conflict(history, discount):
     studies = [{"events": events, "n": n} for events, n in history]
     prior = pp.PowerPrior("beta-binomial", historical=studies, discount=discount)
@@ -209,6 +213,7 @@ SCALAR_MODELS = {
 
 
 @pytest.mark.parametrize(("name", "rule"), list(itertools.product(SCALAR_MODELS, RULES)))
+@pytest.mark.slow
 def test_agrees_with_trials_that_call_fit(name, rule):
     constants, history, control, treatment = SCALAR_MODELS[name]
     model, (discount, count) = pp.model(name, **constants), RULES[rule]

@@ -44,6 +44,7 @@ def alone():
     return results(None)
 
 
+@pytest.mark.slow
 def test_threads_and_processes_change_nothing(alone):
     spawn = multiprocessing.get_context("spawn")
     for executor in futures.ThreadPoolExecutor(3), futures.ProcessPoolExecutor(2, spawn):
@@ -51,6 +52,7 @@ def test_threads_and_processes_change_nothing(alone):
             assert results(executor) == alone
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_changes_nothing(alone):
     distributed = pytest.importorskip("distributed")
     with (
@@ -197,6 +199,7 @@ def command(tmp_path, capsys):
 SIZES = "n_control = 250\nn_treatment = 750\n"
 
 
+@pytest.mark.slow
 def test_the_command_answers_each_part_of_a_plan(command, tmp_path):
     with (tmp_path / "stents.csv").open("a") as table:
         table.write("new,current,control,9,100\nnew,current,treatment,25,300\n")

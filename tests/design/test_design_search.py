@@ -32,6 +32,7 @@ def test_the_published_stent_size():
     ("events", "n", "truth", "target"),
     [(0, 0, 0.35, 0.8), (0, 0, 0.26, 0.9), (12, 40, 0.3, 0.7), (20, 50, 0.25, 0.8)],
 )
+@pytest.mark.slow
 def test_sizes_match_a_scan_of_all(events, n, truth, target):
     sizes = np.arange(1, 701)
     power = np.array([one_arm_power(k, truth, 1 + events / 2, 1 + (n - events) / 2) for k in sizes])

@@ -36,6 +36,7 @@ def test_the_order_of_studies_does_not_matter(name, history, current, prior):
 @pytest.mark.parametrize("name", ADDITIVE)
 @settings(max_examples=4)
 @given(history=st.lists(a_study, min_size=4, max_size=7), data=st.data())
+@pytest.mark.slow
 def test_nor_does_it_for_many(name, history, data):
     order = data.draw(st.permutations(range(len(history))))
     first, second = fit_of(name, history), fit_of(name, [history[k] for k in order])
@@ -84,6 +85,7 @@ HARD = {
 
 @every_model
 @pytest.mark.parametrize("kind", HARD)
+@pytest.mark.slow
 def test_the_two_rules_agree_within_their_errors(name, kind):
     history, current, rule = HARD[kind]
     history = history if name in ADDITIVE else history[:2]
@@ -157,6 +159,7 @@ def test_results_pickle_and_cannot_be_changed(name, studies):
 
 @every_model
 @pytest.mark.parametrize("studies", [1, 2])
+@pytest.mark.slow
 def test_joint_draws_follow_the_posterior(name, studies):
     fit = fit_of(name, [(200, 0.4), (100, 0)][:studies])
     draws = fit.draws(4000, seed=1)
@@ -170,6 +173,7 @@ def test_joint_draws_follow_the_posterior(name, studies):
     np.testing.assert_array_equal(fit.draws(4000, seed=1)["discount"], draws["discount"])
 
 
+@pytest.mark.slow
 def test_two_hundred_studies_and_the_limit():
     fit = fit_of("beta-binomial", [(50 + k, (k % 7 - 3) / 50) for k in range(200)])
     assert fit.numerical_error <= 1e-6

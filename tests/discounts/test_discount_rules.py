@@ -153,6 +153,7 @@ def test_the_order_must_be_named_in_full(order):
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("shift", [-0.6, 0.02, 0.25, 1.0])
+@pytest.mark.slow
 def test_empirical_bayes_finds_the_global_maximum(name, shift):
     history = [study(name, *each) for each in [(200, 0.3), (40, -0.3), (900, 0), (200, 0.3)]]
     fit = pp.fit(

@@ -168,6 +168,7 @@ def by_mpmath(treatment, control, scale, at):
         ((1, 1), (1, 1), "odds-ratio", 1e20),
     ],
 )
+@pytest.mark.slow
 def test_singular_densities_and_margins_that_leave_the_range(treatment, control, scale, at):
     found = effect(Beta(*treatment), Beta(*control), scale)
     expected = by_mpmath(treatment, control, scale, at)

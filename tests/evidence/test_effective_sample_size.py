@@ -60,6 +60,7 @@ def test_the_stated_error_covers_extreme_shapes(alpha, beta):
     assert abs(size.elir - exact) <= size.elir_error < 1e-6 * exact
 
 
+@pytest.mark.slow
 def test_the_stated_error_covers_quasi_monte_carlo():
     history = [{"events": x, "n": n} for x, n in [(12, 40), (30, 100), (21, 70), (55, 200)]]
     prior = pp.PowerPrior("beta-binomial", historical=history)

@@ -129,6 +129,7 @@ def test_normal_models_check_their_rows():
 
 
 @pytest.mark.parametrize(("n", "mean"), [(1000, 0.02), (100, 0.06), (10, 100), (60, 2)])
+@pytest.mark.slow
 def test_rows_that_suit_the_model_seldom_fail(n, mean):
     rng, failed = np.random.default_rng(1), []
     for _ in range(800):

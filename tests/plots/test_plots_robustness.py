@@ -67,6 +67,7 @@ def test_an_outside_plugin(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["png", "svg", "pdf"])
+@pytest.mark.slow
 def test_names_stay_text(kind, caplog):
     history = [counts(3, 10, name) for name in NAMES]
     fit = pp.fit(BINOMIAL, historical=history, current=counts(4, 10), discount=0.5)
@@ -121,6 +122,7 @@ def run(code):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 def test_given_axes_pyplot_and_settings_are_left_alone():
     done = run("""
 import matplotlib
@@ -169,6 +171,7 @@ def test_without_axes_a_figure_is_made_only_for_good_input():
     pyplot.close("all")
 
 
+@pytest.mark.slow
 def test_the_manuals_images_are_drawn(tmp_path):
     runpy.run_path(str(DOCS / "images" / "draw.py"))["main"](tmp_path)
     drawn = {path.name for path in tmp_path.iterdir()}

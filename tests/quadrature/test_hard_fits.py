@@ -13,6 +13,7 @@ from support.samples import study
 UNKNOWN = "normal-unknown-variance"
 
 
+@pytest.mark.slow
 def test_two_discounts_on_a_narrow_ridge():
     history = [{"estimate": -1.0, "se": 0.002}, {"estimate": 3.0, "se": 0.002}]
     fit = pp.fit("normal", historical=history, current={"estimate": 0.0, "se": 0.002})

@@ -49,6 +49,7 @@ def test_grid_is_an_honest_second_opinion(case):
 
 
 @pytest.mark.parametrize("case", cases("many-studies")[:-1])
+@pytest.mark.slow
 def test_quasi_monte_carlo_is_within_its_stated_error(case):
     fit = prior_of(case, quadrature="quasi-monte-carlo", tolerance=4e-3).update(case["current"])
     assert 1e-7 < largest_miss(fit, case) <= fit.numerical_error <= 4e-3

@@ -102,6 +102,7 @@ def vaccine_probability(events, n):
     return integrate.quad(lambda c: control.pdf(c) * treated.sf(c - 0.03), 0.6, 0.85)[0]
 
 
+@pytest.mark.slow
 def test_the_vaccine_page_has_what_a_regulator_asks(examples):
     page = examples["vaccine"]
     assert "Not given" not in "".join(page.text.values())
@@ -263,6 +264,7 @@ def test_both_arms_are_checked_and_left_out():
 
 
 @pytest.mark.usefixtures("folder", "undrawn")
+@pytest.mark.slow
 def test_a_failed_search_does_not_end_a_design():
     search = {"power": 0.99, "control": 0.09, "treatment": 0.09, "largest": 10}
     report = pp.report("stents.toml", discount=0.3, design=SMALL | {"sample_size": search})
@@ -312,6 +314,7 @@ def test_the_headline_has_a_median_where_there_is_no_mean():
 
 
 @pytest.mark.usefixtures("folder", "undrawn")
+@pytest.mark.slow
 def test_final_data_turn_a_design_into_an_analysis():
     settings = {
         "design": SMALL,

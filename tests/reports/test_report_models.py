@@ -42,6 +42,7 @@ def example_of(name):
 
 @EACH_MODEL
 @pytest.mark.parametrize("arms", [1, 2])
+@pytest.mark.slow
 def test_an_analysis_of_each_model_is_whole_and_reproduces(name, arms):
     model, (past, control, treated, *_) = example_of(name)
     fit = pp.fit(model, historical=past, current=control)
@@ -57,6 +58,7 @@ def test_an_analysis_of_each_model_is_whole_and_reproduces(name, arms):
     ("name", "arms"),
     [(name, 1) for name in pp.models()] + [(n, 2) for n in ("beta-binomial", "multinomial")],
 )
+@pytest.mark.slow
 def test_a_design_of_each_model_needs_no_scenarios_and_reproduces(name, arms):
     model, (past, *_) = example_of(name)
     prior = pp.PowerPrior(model, historical=past, discount=0.5)
@@ -83,6 +85,7 @@ def test_a_design_of_each_model_needs_no_scenarios_and_reproduces(name, arms):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_rule_reports_and_reproduces(discount, missing):
     fit = pp.fit(
         "beta-binomial", historical=HISTORY, current={"events": 9, "n": 30}, discount=discount
@@ -150,6 +153,7 @@ def test_a_costly_leave_one_out_holds_the_discounts_and_says_so(monkeypatch):
     assert mean == f"{(10 + held * 59) / (32 + held * 200):.4g}"
 
 
+@pytest.mark.slow
 def test_a_regression_design_has_a_type_one_error_at_each_control_mean():
     design = {"treated": [0, 1], "intercept": [1, 1]}
     model = pp.model("linear", coefficients=list(design), design=design)

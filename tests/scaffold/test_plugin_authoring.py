@@ -38,6 +38,7 @@ def negative_binomial(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["trial-run", "My_Model2"])
+@pytest.mark.slow
 def test_a_new_plugin_passes_untouched(here, install, monkeypatch, capsys, name):
     assert main(["new-plugin", name]) == 0
     (folder,) = here.iterdir()
@@ -50,6 +51,7 @@ def test_a_new_plugin_passes_untouched(here, install, monkeypatch, capsys, name)
     exec(re.search("```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[1], {})
 
 
+@pytest.mark.slow
 def test_a_new_plugin_passes_its_own_tests(here, install, tmp_path):
     main(["new-plugin", "own-tests"])
     install("own-tests", module="powerprior_own_tests")

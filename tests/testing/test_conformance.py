@@ -38,6 +38,7 @@ def result_of(law, subject, **changes):
 @pytest.mark.parametrize(
     "name", [*pp.models(), *(n for kind in OTHER_LAWS for n in registry().classes(kind))]
 )
+@pytest.mark.slow
 def test_installed_plugins_conform(name):
     found = check(name)
     assert found.passed, found
@@ -77,6 +78,7 @@ def test_every_optional_capability_is_named_by_a_law():
     unit=st.sampled_from([1e-3, 1.0, 365.25]),
     events=st.lists(st.integers(0, 60), min_size=3, max_size=3),
 )
+@pytest.mark.slow
 def test_a_right_model_passes_on_any_example(shape, rate, unit, events):
     example = Example(
         baseline={"shape": shape, "rate": rate * unit},

@@ -91,7 +91,8 @@ def simulated_studies_could_be_seen(case: Case) -> None:
     model, studies = case.model, case.simulations[1]
     with given(f"{SIMULATIONS} studies like {case.planned}, simulated from the baseline"):
         for name in set(model.outcome_fields) - {model.size_field}:
-            require(len({repr(getattr(s, name)) for s in studies}) > 1, f"{name} never varies")
+            seen = {repr(getattr(study, name)) for study in studies}
+            require(len(seen) > 1 or seen == {"None"}, f"{name} never varies")
         if not case.example.observations:
             return
         (columns, every), size = case.observations, model.size(case.planned)

@@ -1,4 +1,9 @@
-"""The discounts under which the current data are most probable."""
+"""The discounts under which the current data are most probable.
+
+    a = argmax of m(D | a) over [0, upper] ** K,
+
+as in Gravestock and Held (2017) for one study.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""A discount for each study, fixed or learned."""
+"""A discount for each study, fixed or learned.
+
+    fixed          p(theta)    = p0(theta) prod_k L_k(theta) ** a_k / C(a)
+    learned        p(theta, a) = p(a) p0(theta) prod_k L_k(theta) ** a_k / C(a)
+    unnormalized   p(theta, a) is proportional to the same without 1 / C(a)
+
+The first and last are from Ibrahim and Chen (2000). The second, the normalized power prior, is from
+Duan, Ye and Smith (2006) and Neuenschwander, Branson and Spiegelhalter (2009).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Integration over learned discounts: the one route from a rule's priors to weighted nodes."""
+"""Integration over learned discounts: the one route from a rule's priors to weighted nodes.
+
+    m(D)         = integral of m(D | a) p(a) da
+    p(theta | D) = sum_i w_i p(theta | D, a_i),
+
+where the nodes a_i and the weights w_i stand for p(a | D) = m(D | a) p(a) / m(D).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Discounts that rise from the oldest study to the newest."""
+"""Discounts that rise from the oldest study to the newest.
+
+    (a_1, a_2 - a_1, ..., 1 - a_K) ~ Dirichlet(concentration).
+
+Stick-breaking turns those steps into independent Beta variables, which is what a rule integrates.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""What a discount rule is given, and what it returns."""
+"""What a discount rule is given, and what it returns.
+
+C(a)     = integral of p0(theta) prod_k L_k(theta) ** a_k
+m(D | a) = integral of L(theta; D) p0(theta) prod_k L_k(theta) ** a_k / C(a)
+"""
 
 from __future__ import annotations
 

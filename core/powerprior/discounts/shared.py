@@ -1,4 +1,11 @@
-"""Rules that give all the historical studies one discount."""
+"""Rules that give all the historical studies one discount.
+
+    shared   a_1 = ... = a_K = a, with a prior for a
+    robust   p(theta) = weight p(theta | a = upper) + (1 - weight) p0(theta)
+
+The second has the form of the robust mixture of Schmidli et al. (2014), with a power prior for its
+informative part.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The evidence as a function of the history's weighted statistic, where that has two dimensions."""
+"""The evidence as a function of the history's weighted statistic, where that has two dimensions.
+
+    W = sum_k a_k w_k,   M = sum_k a_k w_k x_k / W,
+
+for studies with weights w_k and means x_k. Then m(D | a) depends on a only through W and M.
+"""
 
 from __future__ import annotations
 

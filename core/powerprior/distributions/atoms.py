@@ -1,4 +1,7 @@
-"""A distribution on a few points, such as a fixed discount."""
+"""A distribution on a few points, such as a fixed discount.
+
+P(X <= x) = the sum of p_i over the values v_i <= x.
+"""
 
 from __future__ import annotations
 

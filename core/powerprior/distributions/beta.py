@@ -1,4 +1,9 @@
-"""The Beta distribution: the discount's usual prior, and open to plugins."""
+"""The Beta distribution: the discount's usual prior, and open to plugins.
+
+    p(x) = x ** (alpha - 1) (1 - x) ** (beta - 1) / B(alpha, beta).
+
+At large shapes the density takes the saddle-point form of Loader (2000).
+"""
 
 from __future__ import annotations
 

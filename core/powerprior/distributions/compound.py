@@ -1,4 +1,9 @@
-"""A predictive distribution with no closed form: a sampling distribution averaged over theta."""
+"""A predictive distribution with no closed form: a sampling distribution averaged over theta.
+
+    p(y) = integral of p(y | theta(z)) phi(z) dz,
+
+where theta(z) is the quantile of theta at the normal score z.
+"""
 
 from __future__ import annotations
 

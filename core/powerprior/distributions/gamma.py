@@ -1,4 +1,9 @@
-"""The gamma distribution, accurate at any shape, for plugins to build on."""
+"""The gamma distribution, accurate at any shape, for plugins to build on.
+
+    p(x) = rate ** shape x ** (shape - 1) exp(-rate x) / Gamma(shape),
+
+in the saddle-point form of Loader (2000). Far below a large shape the tail is from Temme (1979).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""A weighted mixture of one family's distributions."""
+"""A weighted mixture of one family's distributions.
+
+p(x) = sum_i w_i p_i(x),   mean = sum_i w_i m_i,   var = sum_i w_i (v_i + (m_i - mean) ** 2).
+"""
 
 from __future__ import annotations
 

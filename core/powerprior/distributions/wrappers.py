@@ -1,4 +1,8 @@
-"""Distributions made from others: a SciPy family, or a monotone transform."""
+"""Distributions made from others: a SciPy family, or a monotone transform.
+
+If Y = g(X) and h is the inverse of g, then p_Y(y) = p_X(h(y)) |h'(y)|. The moments of Y are
+integrals over the quantiles of X, by the tanh-sinh rule of Takahasi and Mori (1974).
+"""
 
 from __future__ import annotations
 

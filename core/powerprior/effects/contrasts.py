@@ -1,4 +1,11 @@
-"""The distribution of a treatment effect."""
+"""The distribution of a treatment effect.
+
+    difference   T - C
+    ratio        exp(log T - log C)
+    odds ratio   exp(logit T - logit C)
+
+Each rests on link(T) - link(C) for independent arms, which `convolution` integrates.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Success rules, and their verdicts."""
+"""Success rules, and their verdicts.
+
+A rule is met if P(quantity > margin | D) > probability, or the same with <, in every criterion.
+"""
 
 from __future__ import annotations
 

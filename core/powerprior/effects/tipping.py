@@ -1,4 +1,8 @@
-"""The fixed discounts, or mixture weights, at which a verdict flips."""
+"""The fixed discounts, or mixture weights, at which a verdict flips.
+
+They are the roots in [0, 1] of probit(P(claim | D, a)) - probit(probability). There can be several,
+so a scan in the log of the discount, or the logit of the weight, brackets each for Brent (1973).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""Bayes factors: for borrowing against none, and for a point null."""
+"""Bayes factors: for borrowing against none, and for a point null.
+
+    borrowing            m(D) / m(D | a = 0)
+    null on all          L(null; D) / m(D)
+    null on one of many  p(null | D) / p(null)
+
+The last is the Savage-Dickey ratio (Dickey, 1971).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""Effective sample sizes: how much information a prior holds, and how much a fit borrowed."""
+"""Effective sample sizes: how much information a prior holds, and how much a fit borrowed.
+
+    elir       E[-(log p)''(theta) / i(theta)], for the information i in one unit of data
+    moment     the size of the conjugate prior with the mean and variance of p
+    borrowed   the posterior's size by moments, less that without the history
+
+The first is from Neuenschwander et al. (2020).
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,7 @@
 """The mean of a prior's curvature, -(log p)'', over the Fisher information.
 
+    ELIR = integral of p(theta) (-(log p)''(theta)) / i(theta).
+
 That is the expected local information ratio of Neuenschwander et al. (2020), "Predictively
 consistent prior effective sample sizes". It is integrated by parts, because a second derivative
 magnifies rounding. Near a finite end of the range nearly all of it can lie closer to the end than

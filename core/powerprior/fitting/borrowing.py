@@ -1,5 +1,10 @@
 """How much a fit borrowed: the posterior's size, less that of the posterior without the history.
 
+    by moments          size(p(theta | D, D0)) - size(p(theta | D))
+    by variance ratio   n (var(theta | D) / var(theta | D, D0) - 1), for the current size n
+
+The second is from FDA's guidance on Bayesian statistics in device trials (2010).
+
 A distribution's size by moments is that of the conjugate prior with its mean and variance. Sizes
 add under conjugate updating, so at fixed discounts the difference is the history's weighted size.
 """

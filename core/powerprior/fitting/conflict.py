@@ -1,4 +1,10 @@
-"""Checks of the data: against the history's predictions, and against the model's assumptions."""
+"""Checks of the data: against the history's predictions, and against the model's assumptions.
+
+    tail = min(P(Y <= y), P(Y >= y)),
+
+for each current outcome y, where Y follows the prior predictive at a = 1. That is a check in the
+manner of Box (1980). The level is divided among both tails of all the outcomes.
+"""
 
 from __future__ import annotations
 

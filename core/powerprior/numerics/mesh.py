@@ -1,5 +1,7 @@
 """Adaptive panels: many functions at once as polynomials, with their integrals and roots.
 
+    f(x) = sum_k c_k T_k((x - middle) / half) on each panel.
+
 A panel is halved until the last terms of its Chebyshev series are negligible (Pachón, Platte and
 Trefethen, 2010). Every adaptive integral in the package is refined by `Mesh.resolve`.
 """

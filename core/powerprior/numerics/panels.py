@@ -1,5 +1,7 @@
 """The integral of exp(f) on an interval, by adaptive Clenshaw-Curtis (1960) panels.
 
+    log Z = peak + log(sum over panels of half sum_i w_i exp(f(x_i) - peak)).
+
 Each panel has a node at both ends, so a jump or a kink cannot hide between two panels. Every
 other node forms a coarser rule, which gives a check at no further cost.
 """

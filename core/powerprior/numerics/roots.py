@@ -1,4 +1,11 @@
-"""Quantiles of a distribution that has no formula for them."""
+"""Quantiles of a distribution that has no formula for them.
+
+Newton's method solves probit(F(x)) = probit(q), with the step
+
+    dx = (probit(q) - z) phi(z) / p(x),   z = probit(F(x)).
+
+Bisection guards it, and alone finds the quantiles of whole numbers.
+"""
 
 from __future__ import annotations
 

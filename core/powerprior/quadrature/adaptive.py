@@ -1,4 +1,10 @@
-"""The default rule for one discount."""
+"""The default rule for one discount.
+
+    Z = integral of f(a) p(a) da = sum_i w_i f(a_i),
+
+on panels of the rule of Clenshaw and Curtis (1960), in the prior's coordinate. The same sum on
+every other node is the check.
+"""
 
 from __future__ import annotations
 

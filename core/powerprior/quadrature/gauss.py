@@ -1,4 +1,8 @@
-"""Gauss rules for a discrete measure, by the Lanczos process (Golub and Welsch, 1969)."""
+"""Gauss rules for a discrete measure, by the Lanczos process (Golub and Welsch, 1969).
+
+The Jacobi matrix J holds the three-term recurrence of the measure's orthonormal polynomials. With
+J = V diag(x) V', the nodes are x_i and the weights are V[0, i] ** 2 times the total mass.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""A fixed grid for one discount: a second opinion on the adaptive rule."""
+"""A fixed grid for one discount: a second opinion on the adaptive rule.
+
+    Z = h sum_i f(a(t_i)) p(t_i),   t_i = t_0 + i h,
+
+where p is the prior's density in its coordinate t, which is negligible at both ends.
+"""
 
 from __future__ import annotations
 

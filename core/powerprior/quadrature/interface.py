@@ -1,4 +1,11 @@
-"""The interface that a quadrature rule implements."""
+"""The interface that a quadrature rule implements.
+
+For a positive f and independent priors p_k, a rule finds
+
+    Z = integral of f(a) prod_k p_k(a_k) da,
+
+and nodes a_i with weights w_i for which sum_i w_i g(a_i) is the mean of g under f p / Z.
+"""
 
 from __future__ import annotations
 

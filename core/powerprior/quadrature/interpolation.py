@@ -1,4 +1,9 @@
-"""Chebyshev interpolation in the fourth root of a weight or discount."""
+"""Chebyshev interpolation in the fourth root of a weight or discount.
+
+    f(a) = sum_k c_k T_k(2 a ** (1/4) - 1).
+
+A surface has a second series, in the place, which is summed by the recurrence of Clenshaw (1955).
+"""
 
 from __future__ import annotations
 

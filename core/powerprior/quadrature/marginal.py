@@ -1,4 +1,9 @@
-"""The distribution of one learned discount."""
+"""The distribution of one learned discount.
+
+    p(a | D) = p(a) t(a) / integral of p(a) t(a) da,
+
+where the tilt t is the evidence m(D | a), averaged over the priors of any other discounts.
+"""
 
 from __future__ import annotations
 

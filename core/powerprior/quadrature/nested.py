@@ -1,4 +1,9 @@
-"""The rule for two discounts whose posterior lies along a narrow ridge."""
+"""The rule for two discounts whose posterior lies along a narrow ridge.
+
+    Z = integral of p_1(a_1) [integral of f(a_1, a_2) p_2(a_2) da_2] da_1.
+
+The integral is taken in both orders, and their difference counts in the error.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""The prior of one discount, and the coordinate in which it is integrated."""
+"""The prior of one discount, and the coordinate in which it is integrated.
+
+    a = low + (high - low) expit(centre + width sinh(t)).
+
+A density that is a power of the distance to an end then falls double-exponentially in t, as in the
+tanh-sinh rule of Takahasi and Mori (1974).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The default rule for two or three discounts."""
+"""The default rule for two or three discounts.
+
+    Z = sum over i, j, ... of w_1i w_2j ... f(a_1i, a_2j, ...).
+
+Each axis has a Gauss rule for its discount's marginal posterior. The rules grow until two agree.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""A discount's distribution from a table of its cumulative probabilities."""
+"""A discount's distribution from a table of its cumulative probabilities.
+
+    P(a <= x) = s(t(x)),
+
+where t is the prior's coordinate and s is the monotone cubic of Fritsch and Butland (1984).
+"""
 
 from __future__ import annotations
 

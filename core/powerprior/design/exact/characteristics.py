@@ -1,5 +1,9 @@
 """How well the posterior estimates the effect: bias, mean squared error, coverage and width.
 
+    bias = E[estimate] - effect,   mse = var(estimate) + bias ** 2,
+
+over the outcomes at the true values.
+
 The estimate is the posterior mean, and the interval has equal tails. A ratio is taken as its log.
 """
 

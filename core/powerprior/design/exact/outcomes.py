@@ -1,4 +1,9 @@
-"""The outcomes of each arm that count in a batch of scenarios, and their probabilities."""
+"""The outcomes of each arm that count in a batch of scenarios, and their probabilities.
+
+    P(y) = p(y | theta) at a true value, or its mean over a design prior for theta.
+
+Only the outcomes in a window count. It leaves out a set probability on each side.
+"""
 
 from __future__ import annotations
 

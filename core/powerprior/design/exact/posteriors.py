@@ -1,4 +1,9 @@
-"""The posteriors of many outcomes on one mesh, and the probability of a claim under each."""
+"""The posteriors of many outcomes on one mesh, and the probability of a claim under each.
+
+    P(contrast < margin | y_C, y_T) = integral of F_T(threshold(c, margin) | y_T) p_C(c | y_C) dc.
+
+On shared nodes, that is one product of matrices for all pairs of outcomes.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The probability of success, summed or integrated over the outcomes."""
+"""The probability of success, summed or integrated over the outcomes.
+
+    power = sum over y_C of P(y_C) P(y_T is in R(y_C)),
+
+where R(y_C) is the region that meets the rule. For a continuous outcome the sum is an integral.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The outcomes that meet a rule. They need not lie on one side of one boundary."""
+"""The outcomes that meet a rule. They need not lie on one side of one boundary.
+
+R(y_C) = {y_T : P(claim | y_C, y_T) > probability, for every criterion}.
+"""
 
 from __future__ import annotations
 

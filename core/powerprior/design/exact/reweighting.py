@@ -1,5 +1,7 @@
 """Every outcome's posterior from the fits of a few, when the prior does not depend on the data.
 
+    p(theta | y) is proportional to p(theta | y') L(theta; y) / L(theta; y'), for an anchor y'.
+
 A fit's posterior over its likelihood is the prior of theta. But the fit's quadrature suits its own
 outcome, and may be poor for another that conflicts more, or less, with the history. So an anchor's
 fit serves the outcomes up to the next anchor only if it reproduces the real fit there.

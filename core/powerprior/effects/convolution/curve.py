@@ -1,5 +1,7 @@
 """The general method: adaptive integration along the curve on which the contrast is constant.
 
+    P(gap <= g) = integral of F_T(t(v)) p_C(c(v)) c'(v) dv,   link(t(v)) - link(c(v)) = g.
+
 The curve is followed by a variable v that runs over the whole line. A point where one arm leaves
 its range is then infinitely far away, so the integrand has no kink and no singularity.
 """

@@ -1,4 +1,7 @@
-"""Tail probabilities, densities and quantiles of link(treatment) - link(control)."""
+"""Tail probabilities, densities and quantiles of link(treatment) - link(control).
+
+P(link(T) - link(C) <= g) = integral of F_T(inverse(link(c) + g)) p_C(c) dc.
+"""
 
 from __future__ import annotations
 

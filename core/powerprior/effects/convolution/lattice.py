@@ -1,5 +1,7 @@
 """The fast method: the trapezoid rule over one arm, on nodes that every point can share.
 
+    E[f(X)] = h sum_i f(x(i h)) p(x(i h)) x'(i h);   see Trefethen and Weideman (2014).
+
 It converges exponentially on a smooth integrand. Its error is the integrand's Fourier transform
 at the sampling frequency, so the transform at under half that frequency is a cautious bound. It
 also shows a kink, a jump, a cut-off tail or rounding noise, and then the result is not used.

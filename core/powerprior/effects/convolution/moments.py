@@ -1,5 +1,7 @@
 """The mean and variance of a ratio of independent arms, which often diverge.
 
+    E[(T / C) ** k] = E[T ** k] E[C ** -k], and the same with odds in place of T and C.
+
 If a density is like distance ** (rate - 1) at an end, the moment E[distance ** -k] has the factor
 1 / (rate - k). The history adds to the rate in proportion to its discounts. So where the rate is
 exactly k without borrowing, as for a control with no events under a uniform baseline, the moment

@@ -1,4 +1,8 @@
-"""An arm's distribution along an axis with no ends: its value, its log or its logit."""
+"""An arm's distribution along an axis with no ends: its value, its log or its logit.
+
+With u = link(x) the density is p(x) dx/du. Past the edge where floats run out, each component's
+mass beyond u is taken as its mass at the edge times exp(-rate |u - edge|).
+"""
 
 from __future__ import annotations
 

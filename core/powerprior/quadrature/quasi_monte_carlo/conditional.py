@@ -1,4 +1,9 @@
-"""One discount's smooth distribution, with the others averaged out by quasi-random points."""
+"""One discount's smooth distribution, with the others averaged out by quasi-random points.
+
+    p(a_k | D) is proportional to p_k(a_k) sum_i w_i f(a_k, b_i),
+
+where b_i are points for the other discounts, and w_i is their prior over their proposal.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,7 @@
 """An importance sampler for many discounts, adapted to the integrand.
 
+    q(a) = sum_j share_j p(a) exp(-rates_j @ a) / E[exp(-rates_j @ a)].
+
 The proposal is a mixture whose components are the prior times exp(-rates @ a). Conflict acts
 mostly through the history's total weight, so rates proportional to the studies' sizes, on a ladder
 of scales, reach every place where the posterior can sit. Expectation-maximization does the rest.

@@ -1,4 +1,10 @@
-"""The rule for any number of discounts and any model."""
+"""The rule for any number of discounts and any model.
+
+    Z = mean over i of f(a_i) p(a_i) / q(a_i),
+
+where the a_i are scrambled points of Sobol (1967) mapped to the proposal q. The spread between
+independent scrambles gives the error.
+"""
 
 from __future__ import annotations
 

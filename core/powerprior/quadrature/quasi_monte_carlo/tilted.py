@@ -1,4 +1,8 @@
-"""One discount's prior times exp(-rate * a), in a form that is exactly invertible."""
+"""One discount's prior times exp(-rate * a), in a form that is exactly invertible.
+
+Between two knots the log density is straight. If it rises by r there, the share u of that cell's
+mass lies below the place log(1 + u (exp(r) - 1)) / r in the cell.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,9 @@
 """One run of the table rule, at one resolution.
 
+    g_K = f,   g_(k-1)(s) = integral of g_k(s + a x_k) p_k(a) da,   Z = g_0(0),
+
+where x_k is study k's statistic and s is the weighted sum of those before it.
+
 The backward pass tabulates the log of the integrand averaged over all the later discounts. That
 makes the running sums (total weight, mean place) a Markov chain under the posterior. The forward
 pass follows the chain, and after each study replaces its many states by a small grid with the same

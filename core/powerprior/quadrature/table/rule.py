@@ -1,4 +1,9 @@
-"""The default rule for many studies whose weighted statistic has two dimensions."""
+"""The default rule for many studies whose weighted statistic has two dimensions.
+
+    f(a) = F(sum_k a_k w_k, sum_k a_k w_k x_k),
+
+for weights w_k and places x_k. So K discounts need K tables of two dimensions, not one of K.
+"""
 
 from __future__ import annotations
 

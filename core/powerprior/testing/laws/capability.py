@@ -91,7 +91,7 @@ def simulated_studies_could_be_seen(case: Case) -> None:
     model, studies = case.model, case.simulations[1]
     with given(f"{SIMULATIONS} studies like {case.planned}, simulated from the baseline"):
         for name in set(model.outcome_fields) - {model.size_field}:
-            seen = {repr(getattr(study, name)) for study in studies}
+            seen = {repr(model.outcomes(s).get(name, getattr(s, name))) for s in studies}
             require(len(seen) > 1 or seen == {"None"}, f"{name} never varies")
         if not case.example.observations:
             return

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+import numpy.typing as npt
 
-Array: TypeAlias = NDArray[Any]
+Array: TypeAlias = npt.NDArray[Any]
+ArrayLike: TypeAlias = npt.ArrayLike
 # A number or an array of numbers, by broadcasting. NumPy's types cannot follow that.
 Values: TypeAlias = Any
 Seed: TypeAlias = "int | np.random.Generator | None"

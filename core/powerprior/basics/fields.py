@@ -185,6 +185,7 @@ def checked(check: Callable[[str, Any], Any], default: Any = attrs.NOTHING, **op
     def convert(value: Any, field: attrs.Attribute[Any]) -> Any:
         return None if value is None and default is None else check(field.name, value)
 
+    convert.__annotations__.clear()  # or a class's signature would give each field's type as Any
     converter: Any = attrs.Converter(convert, takes_field=True)
     return attrs.field(default=default, converter=converter, **options)
 

@@ -48,12 +48,13 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
     hidden: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
 
     @classmethod
-    def of(cls, kind: str, rows: Iterable[Mapping[str, Any]], **others: Any) -> Self:
+    def of(cls, kind: str, rows: Iterable[Mapping[str, Any]], **others: object) -> Self:
         """A table from one mapping for each row. `others` are the remaining fields."""
         rows = list(rows)
         columns = tuple(dict.fromkeys(name for row in rows for name in row))
         cells = tuple(tuple(_plain(row.get(name)) for name in columns) for row in rows)
-        return cls(kind=kind, columns=columns, cells=cells, **others)
+        fields: dict[str, Any] = others
+        return cls(kind=kind, columns=columns, cells=cells, **fields)
 
     @property
     def rows(self) -> list[dict[str, Cell]]:

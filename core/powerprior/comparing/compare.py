@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from powerprior.comparing.common_scale import ModelInput, on_one_scale
@@ -11,16 +11,17 @@ from powerprior.comparing.rows import RowMaker
 from powerprior.comparing.sensitivity import labelled, model_labels
 from powerprior.comparing.table import Comparison
 from powerprior.effects.question import Question
+from powerprior.effects.success import SuccessLike
 from powerprior.errors import InputError
 from powerprior.fitting.power_prior import Fit
 from powerprior.interfaces.study import study_names, with_label
 
 
 def compare(
-    fits: Any,
+    fits: Fit | Iterable[Fit] | Mapping[str, Fit],
     *,
     treatment: Fit | Mapping[str, Fit] | None = None,
-    success: Any = None,
+    success: SuccessLike | None = None,
     scale: str | None = None,
     parameter: str | None = None,
 ) -> Comparison:
@@ -103,7 +104,7 @@ def leave_one_out(
     fit: Fit,
     *,
     treatment: Fit | None = None,
-    success: Any = None,
+    success: SuccessLike | None = None,
     scale: str | None = None,
     parameter: str | None = None,
 ) -> Comparison:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -16,9 +17,11 @@ from powerprior.comparing.table import Comparison
 from powerprior.discounts.independent import Fixed
 from powerprior.discounts.interface import DiscountRule
 from powerprior.effects.question import Question
+from powerprior.effects.success import SuccessLike
 from powerprior.errors import InputError
 from powerprior.fitting.inputs import read_discount
-from powerprior.fitting.power_prior import Fit, PowerPrior, fit
+from powerprior.fitting.joint import DataFrameLike
+from powerprior.fitting.power_prior import DiscountLike, Fit, PowerPrior, fit
 from powerprior.fitting.trial import Trial
 from powerprior.interfaces.likelihood import Model
 from powerprior.quadrature.interface import Quadrature
@@ -30,11 +33,11 @@ DEFAULT_DISCOUNTS = 0, 0.25, 0.5, 0.75, 1, "learned"
 
 
 def sensitivity(
-    trial: Any,
+    trial: Trial | str | os.PathLike[str] | DataFrameLike,
     *,
-    models: Any,
-    discounts: Any = None,
-    success: Any = None,
+    models: str | Model | Iterable[str | Model] | Mapping[str, str | Model],
+    discounts: DiscountLike | Iterable[DiscountLike] | Mapping[str, DiscountLike] | None = None,
+    success: SuccessLike | None = None,
     scale: str | None = None,
     parameter: str | None = None,
     tolerance: float | None = None,

@@ -16,10 +16,17 @@ from powerprior.design import calibration, tables
 from powerprior.design.evaluation import averaged, probabilities
 from powerprior.design.results import Calibration, Probability, SampleSize
 from powerprior.design.sample_size import search_size
-from powerprior.design.scenarios import KnownValues, at_margin, read_truths
+from powerprior.design.scenarios import (
+    DesignPriorLike,
+    KnownValues,
+    ThetaLike,
+    at_margin,
+    read_truths,
+)
 from powerprior.design.setup import ARMS, Setup
 from powerprior.effects.tipping import VARIED, varies
 from powerprior.errors import InputError, unknown
+from powerprior.fitting.joint import StudiesLike
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
@@ -43,14 +50,22 @@ class Design(Setup):
     """
 
     def power(
-        self, *, control: Values = None, treatment: Values = None, executor: Executor | None = None
+        self,
+        *,
+        control: ThetaLike | None = None,
+        treatment: ThetaLike | None = None,
+        executor: Executor | None = None,
     ) -> Values:
         """The probability of success at these true values, in the shape that they broadcast to."""
         truths, shape = read_truths(self.arms, self._by_arm(control, treatment))
         return probabilities(self, truths, executor)[0].reshape(shape)[()]
 
     def type_one_error(
-        self, *, control: Values = None, treatment: Values = None, executor: Executor | None = None
+        self,
+        *,
+        control: ThetaLike | None = None,
+        treatment: ThetaLike | None = None,
+        executor: Executor | None = None,
     ) -> Values:
         """The probability of success when the truth is at the first criterion's margin.
 
@@ -62,8 +77,8 @@ class Design(Setup):
     def characteristics(
         self,
         *,
-        control: Values = None,
-        treatment: Values = None,
+        control: ThetaLike | None = None,
+        treatment: ThetaLike | None = None,
         compare: bool = True,
         executor: Executor | None = None,
     ) -> ResultTable:
@@ -76,12 +91,18 @@ class Design(Setup):
             self, self.scenarios(control=control, treatment=treatment), compare, executor
         )
 
-    def boundary(self, *, control: Values = None, treatment: Values = None) -> ResultTable:
+    def boundary(
+        self, *, control: ThetaLike | None = None, treatment: ThetaLike | None = None
+    ) -> ResultTable:
         """The outcomes that succeed, among all that these true values could give."""
         return tables.boundary(self, self.scenarios(control=control, treatment=treatment))
 
     def assurance(
-        self, *, control: Any = None, treatment: Any = None, executor: Executor | None = None
+        self,
+        *,
+        control: DesignPriorLike | None = None,
+        treatment: DesignPriorLike | None = None,
+        executor: Executor | None = None,
     ) -> Probability:
         """Power averaged over a design prior for each arm.
 
@@ -92,7 +113,11 @@ class Design(Setup):
         return averaged(self, self.arms, _some(truths), executor)
 
     def predictive_success(
-        self, *, control: Any = None, treatment: Any = None, executor: Executor | None = None
+        self,
+        *,
+        control: StudiesLike | None = None,
+        treatment: StudiesLike | None = None,
+        executor: Executor | None = None,
     ) -> Probability:
         """The probability that the finished trial succeeds, given each arm's interim data."""
         interim = self._by_arm(control, treatment)
@@ -104,8 +129,8 @@ class Design(Setup):
         self,
         *,
         power: float,
-        control: Values = None,
-        treatment: Values = None,
+        control: ThetaLike | None = None,
+        treatment: ThetaLike | None = None,
         step: float | None = None,
         largest: float | None = None,
         executor: Executor | None = None,
@@ -128,8 +153,8 @@ class Design(Setup):
         vary: str | None = None,
         *,
         type_one_error: float,
-        control: Values = None,
-        treatment: Values = None,
+        control: ThetaLike | None = None,
+        treatment: ThetaLike | None = None,
         executor: Executor | None = None,
     ) -> Calibration[Design]:
         """The lowest "threshold", or largest fixed "discount" or "weight", that holds the bound.
@@ -150,7 +175,9 @@ class Design(Setup):
         found: Calibration[Design] = searches[vary](self, nulls, bound, executor)
         return found
 
-    def scenarios(self, *, control: Values = None, treatment: Values = None) -> list[KnownValues]:
+    def scenarios(
+        self, *, control: ThetaLike | None = None, treatment: ThetaLike | None = None
+    ) -> list[KnownValues]:
         """Each arm's checked true values, flattened. A last arm with none is at the margin."""
         given = self._by_arm(control, treatment)
         if given[-1] is None:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import attrs
 import numpy as np
 
 from powerprior.basics import fields
-from powerprior.basics.arrays import Array, Values
+from powerprior.basics.arrays import Array, ArrayLike, Values
 from powerprior.design.arm import Arm
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.compound import Compound
-from powerprior.distributions.wrappers import ScipyDistribution, is_continuous
+from powerprior.distributions.wrappers import DistributionLike, ScipyDistribution, is_continuous
 from powerprior.effects.success import Success
 from powerprior.errors import InputError
 from powerprior.fitting.joint import JointDistribution
+
+ThetaLike: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
+DesignPriorLike: TypeAlias = ThetaLike | JointDistribution | DistributionLike
 
 #: The probability of the outcomes left out on each side of each arm.
 TAIL = 1e-9

@@ -14,7 +14,8 @@ from powerprior.design.arm import Arm
 from powerprior.effects.contrasts import require_one_quantity
 from powerprior.effects.success import Success
 from powerprior.errors import InputError, UnsupportedError, unknown
-from powerprior.fitting.power_prior import PowerPrior
+from powerprior.fitting.joint import StudyLike
+from powerprior.fitting.power_prior import DiscountLike, PowerPrior
 from powerprior.fitting.summary import cautions
 
 ARMS = "control", "treatment"
@@ -27,8 +28,8 @@ class Setup(Printable):
 
     control: PowerPrior | None = None
     treatment: PowerPrior | None = None
-    n_control: Any = fields.checked(fields.as_snapshot, None)
-    n_treatment: Any = fields.checked(fields.as_snapshot, None)
+    n_control: float | StudyLike | None = fields.checked(fields.as_snapshot, None)
+    n_treatment: float | StudyLike | None = fields.checked(fields.as_snapshot, None)
     success: Success = fields.checked(lambda _, rule: Success.read(rule))
     _method: str | None = None
     simulations: int = fields.count(10_000)
@@ -68,7 +69,7 @@ class Setup(Printable):
             return "simulation"
         return "enumeration" if all(arm.discrete for arm in self.arms) else "integration"
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """The same design with other arguments, such as `replace(n_control=300)`."""
         present = {field.alias: getattr(self, field.name) for field in attrs.fields(Setup)}
         changed = fields.build(type(self), present | changes, "argument")
@@ -76,7 +77,7 @@ class Setup(Printable):
             vars(changed)["arms"] = self.arms  # with the fits that they remember
         return changed
 
-    def given(self, discount: Any) -> Self:
+    def given(self, discount: DiscountLike) -> Self:
         """The design with this discount in each arm that has a history."""
         borrowing = [arm for arm in self.arms if arm.prior.historical]
         return self.replace(**{arm.name: arm.prior.given(discount) for arm in borrowing})

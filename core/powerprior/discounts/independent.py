@@ -17,12 +17,11 @@ import attrs
 import numpy as np
 
 from powerprior.basics import fields
-from powerprior.basics.arrays import Values
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.learning import Learning
 from powerprior.discounts.problem import Problem, Weighted
 from powerprior.distributions.base import Distribution
-from powerprior.distributions.wrappers import is_continuous
+from powerprior.distributions.wrappers import DistributionLike, is_continuous
 from powerprior.errors import InputError
 from powerprior.interfaces.study import study_index
 from powerprior.quadrature.interface import Integral
@@ -30,7 +29,7 @@ from powerprior.quadrature.marginal import prior_distribution
 from powerprior.quadrature.prior import DiscountPrior, beta_prior
 
 
-def as_upper(value: Any) -> float:
+def as_upper(value: float) -> float:
     return fields.as_positive("upper", fields.as_fraction("upper", value))
 
 
@@ -126,7 +125,7 @@ class Learned(PerStudy):
 
     name = "learned"
 
-    alpha: Values = fields.checked(_as_shape_or_distribution, 1.0)
+    alpha: float | DistributionLike = fields.checked(_as_shape_or_distribution, 1.0)
     beta: float = fields.checked(as_shape, 1.0)
     upper: float = attrs.field(default=1.0, kw_only=True, converter=as_upper)
 

@@ -8,7 +8,7 @@ Stick-breaking turns those steps into independent Beta variables, which is what 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import attrs
@@ -57,8 +57,8 @@ class Ordered(DiscountRule):
     name = "ordered"
     is_prior = True
 
-    order: tuple[Any, ...] = fields.checked(_as_order, ())
-    concentration: float | tuple[float, ...] = fields.checked(_as_concentration, 1.0)
+    order: Sequence[str | int] = fields.checked(_as_order, ())
+    concentration: float | Sequence[float] = fields.checked(_as_concentration, 1.0)
     upper: float = attrs.field(default=1.0, kw_only=True, converter=as_upper)
 
     def __attrs_post_init__(self) -> None:

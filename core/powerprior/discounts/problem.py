@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from powerprior.basics.arrays import Array, Values, log_sum, read_only
+from powerprior.basics.arrays import Array, ArrayLike, Values, log_sum, read_only
 from powerprior.basics.text import describe
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
@@ -123,7 +123,7 @@ class Problem:
             )
         return found
 
-    def at(self, discounts: Values) -> Weighted:
+    def at(self, discounts: ArrayLike) -> Weighted:
         """The result at one fixed discount for each study."""
         row = np.full(len(self.historical), discounts, dtype=float)
         found = self.proper_posteriors(row[None])

@@ -8,7 +8,7 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from powerprior.basics.arrays import Array, Values
+from powerprior.basics.arrays import Array, ArrayLike, Values
 from powerprior.distributions.base import Distribution, _plain, _points
 
 
@@ -32,7 +32,7 @@ class Atoms(Distribution):
     def support(self) -> tuple[float, float]:
         return float(self.values[0]), float(self.values[-1])
 
-    def pmf(self, x: Values) -> Values:
+    def pmf(self, x: ArrayLike) -> Values:
         return self.pdf(x)
 
     def _logpdf(self, x: Values) -> Values:

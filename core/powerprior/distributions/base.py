@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import special
 
-from powerprior.basics.arrays import Array, Seed, Values
+from powerprior.basics.arrays import Array, ArrayLike, Seed, Values
 from powerprior.basics.fields import refuse_times
 from powerprior.errors import InputError, UndefinedError
 from powerprior.numerics.roots import continuous_quantiles, whole_number_quantiles
@@ -166,7 +166,7 @@ class Distribution(abc.ABC):
         """The median."""
         return self.ppf(0.5)
 
-    def logpdf(self, x: Values) -> Values:
+    def logpdf(self, x: ArrayLike) -> Values:
         """The log density, or the log probability for a discrete distribution."""
         x = _points(x)
         low, high = self.support()
@@ -175,39 +175,39 @@ class Distribution(abc.ABC):
             outside |= x != np.floor(x)
         return _evaluate(self._logpdf, x, outside, -np.inf, self._inner_point())
 
-    def pdf(self, x: Values) -> Values:
+    def pdf(self, x: ArrayLike) -> Values:
         """The density, or the probability for a discrete distribution."""
         with np.errstate(over="ignore"):
             return _plain(np.exp(self.logpdf(x)))
 
-    def pmf(self, x: Values) -> Values:
+    def pmf(self, x: ArrayLike) -> Values:
         """The probability of a value of a discrete distribution."""
         if not self.discrete:
             raise UndefinedError("this distribution is not on whole numbers; use pdf")
         return self.pdf(x)
 
-    def cdf(self, x: Values) -> Values:
+    def cdf(self, x: ArrayLike) -> Values:
         """P(X <= x)."""
         return self._tail(x, upper=False)
 
-    def sf(self, x: Values) -> Values:
+    def sf(self, x: ArrayLike) -> Values:
         """P(X > x)."""
         return self._tail(x, upper=True)
 
-    def ppf(self, q: Values) -> Values:
+    def ppf(self, q: ArrayLike) -> Values:
         """The value below which the probability is `q`."""
         return self._quantile(q, self._ppf, self.support())
 
-    def isf(self, q: Values) -> Values:
+    def isf(self, q: ArrayLike) -> Values:
         """The value above which the probability is `q`."""
         return self._quantile(q, self._isf, self.support()[::-1])
 
-    def interval(self, confidence: Values = 0.95) -> tuple[Values, Values]:
+    def interval(self, confidence: ArrayLike = 0.95) -> tuple[Values, Values]:
         """The interval with equal tails that holds `confidence` of the probability."""
         tail = (1 - _probabilities("confidence", confidence)) / 2
         return self.ppf(tail), self.ppf(1 - tail)
 
-    def hpd(self, confidence: Values = 0.95) -> tuple[Values, Values]:
+    def hpd(self, confidence: ArrayLike = 0.95) -> tuple[Values, Values]:
         """The shortest single interval that holds `confidence` of the probability."""
         levels = _probabilities("confidence", confidence)
         if (levels == 0).any():

@@ -9,17 +9,24 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.basics.arrays import Array, Values
+from powerprior.basics.arrays import Array, ArrayLike, Values
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 
 _NEWER_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf", "var": "variance"}
+
+
+class DistributionLike(Protocol):
+    """One of our distributions, or one of SciPy's."""
+
+    def cdf(self, x: Any, /) -> Any: ...
+    def support(self) -> Any: ...
 
 
 def is_continuous(distribution: Any) -> bool:
@@ -42,7 +49,7 @@ class ScipyDistribution(Distribution):
     args: tuple[Values, ...]
     keywords: Mapping[str, Values]
 
-    def __init__(self, family: Any, *args: Values, **keywords: Values) -> None:
+    def __init__(self, family: object, *args: ArrayLike, **keywords: ArrayLike) -> None:
         self.__attrs_init__(family, args, keywords)
 
     def _call(self, method: str, *points: Values) -> Values:

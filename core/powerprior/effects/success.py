@@ -6,14 +6,14 @@ A rule is met if P(quantity > margin | D) > probability, or the same with <, in 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 
 from powerprior.basics import fields
-from powerprior.basics.arrays import Values
+from powerprior.basics.arrays import ArrayLike, Values
 from powerprior.basics.content import Block, Detail, Missing, Printable, Text, TextTable
 from powerprior.basics.scales import Scale, as_scale
 from powerprior.basics.text import error_text
@@ -109,9 +109,9 @@ class Success(Printable):
     def __init__(
         self,
         *,
-        above: Values = None,
-        below: Values = None,
-        probability: Values = None,
+        above: ArrayLike | None = None,
+        below: ArrayLike | None = None,
+        probability: ArrayLike | None = None,
         scale: str | Scale | None = None,
         parameter: str | None = None,
     ) -> None:
@@ -135,7 +135,7 @@ class Success(Printable):
         self.__attrs_init__(tuple(Criterion(chosen, side, m, p, parameter) for m, p in pairs))
 
     @classmethod
-    def read(cls, rule: Any) -> Success:
+    def read(cls, rule: SuccessLike) -> Success:
         """A rule from a rule, a mapping of its keywords, or a list of those that must all hold."""
         if isinstance(rule, Success):
             return rule
@@ -154,7 +154,7 @@ class Success(Printable):
         """How many arms the rule takes."""
         return 1 if self.criteria[0].scale is None else 2
 
-    def __and__(self, other: Success) -> Success:
+    def __and__(self, other: SuccessLike) -> Success:
         other = Success.read(other)
         if other.arms != self.arms:
             raise InputError(f"cannot join a rule on one arm with a rule on two: {self}; {other}")
@@ -184,6 +184,9 @@ class Success(Printable):
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.criteria))
+
+
+SuccessLike: TypeAlias = Success | Mapping[str, Any] | Sequence[Success | Mapping[str, Any]]
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)

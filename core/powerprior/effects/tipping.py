@@ -18,7 +18,7 @@ from scipy import special
 from powerprior.basics.content import Printable
 from powerprior.distributions.base import Distribution
 from powerprior.effects.contrasts import ArmLike, marginal_of
-from powerprior.effects.success import Criterion, Success
+from powerprior.effects.success import Criterion, Success, SuccessLike
 from powerprior.errors import InputError, unknown
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.power_prior import Fit, PowerPrior
@@ -77,7 +77,7 @@ def _shown(flip: float) -> str:
 
 
 def tipping_point(
-    rule: Success,
+    rule: SuccessLike,
     *,
     treatment: ArmLike | None = None,
     control: ArmLike | None = None,

@@ -22,7 +22,7 @@ from powerprior.basics.arrays import Values
 from powerprior.basics.content import Printable
 from powerprior.basics.text import describe, number
 from powerprior.errors import InputError, UndefinedError
-from powerprior.fitting.power_prior import Fit
+from powerprior.fitting.power_prior import DiscountLike, Fit
 from powerprior.interfaces.bound import Posteriors
 
 
@@ -65,7 +65,10 @@ class BayesFactor(Printable):
 
 
 def bayes_factor(
-    fit: Fit, *, null: float | Mapping[str, float] | None = None, against: Any = None
+    fit: Fit,
+    *,
+    null: float | Mapping[str, float] | None = None,
+    against: DiscountLike | None = None,
 ) -> BayesFactor:
     """The Bayes factor for the fit's borrowing against none, or for a point null against the fit.
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, overload
 
 import attrs
 import numpy as np
@@ -20,6 +20,17 @@ from powerprior.fitting.heterogeneity import Heterogeneity
 from powerprior.interfaces.bound import Posteriors
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.study import Study, study_index, study_names
+
+
+class DataFrameLike(Protocol):
+    """A pandas or polars data frame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+StudyLike: TypeAlias = Study | Mapping[str, Any]
+StudiesLike: TypeAlias = StudyLike | Iterable[StudyLike] | DataFrameLike
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -155,15 +166,15 @@ class JointDistribution(Printable, abc.ABC):
         return model_checks(self.problem)
 
     def predictive(
-        self, like: Any = None, *, outcome: str | None = None, **size: Any
+        self, like: float | StudyLike | None = None, *, outcome: str | None = None, **size: object
     ) -> Distribution:
         """The distribution of a new study's outcome, such as `predictive(n=10)`.
 
         Give the study's fields that are not random, its size, or a study to be `like`.
         `outcome` picks among several, and defaults to the first.
         """
-        is_study = isinstance(like, Mapping | Study)
-        planned = self.model.study(like) if is_study else self.model.planned(like, **size)
+        read, plan = self.model.study, self.model.planned
+        planned = read(like) if isinstance(like, Mapping | Study) else plan(like, **size)
         every = self.weighted.predictives(planned)
         if outcome is not None and outcome not in every:
             raise unknown("outcome", outcome, every)

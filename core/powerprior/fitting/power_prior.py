@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeAlias
 
 import attrs
 import numpy as np
 
 from powerprior import registry
 from powerprior.basics import fields
-from powerprior.basics.arrays import Values
+from powerprior.basics.arrays import ArrayLike, Values
 from powerprior.basics.content import Block
 from powerprior.discounts.independent import Each
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.problem import Problem, Settings, Weighted
+from powerprior.distributions.wrappers import DistributionLike
 from powerprior.errors import InputError, UndefinedError, unknown
 from powerprior.fitting.borrowing import Borrowing, borrowing
 from powerprior.fitting.conflict import Conflict, check_conflict
 from powerprior.fitting.heterogeneity import Heterogeneity, check_heterogeneity
 from powerprior.fitting.inputs import read_discount, read_studies
-from powerprior.fitting.joint import Discounts, JointDistribution
+from powerprior.fitting.joint import Discounts, JointDistribution, StudiesLike
 from powerprior.fitting.summary import CrossCheck, Summary, cautions, setting, summarize
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.study import Study
 from powerprior.quadrature.choice import second_opinion
 from powerprior.quadrature.interface import Quadrature
+
+# A type checker takes a list that mixes numbers and rules for a list of objects.
+DiscountLike: TypeAlias = float | str | DiscountRule | DistributionLike | Iterable[object]
 
 
 @attrs.frozen(eq=False, repr=False, init=False, slots=False)
@@ -50,8 +54,8 @@ class PowerPrior(JointDistribution):
         self,
         model: str | Model,
         *,
-        historical: Any = None,
-        discount: Any = None,
+        historical: StudiesLike | None = None,
+        discount: DiscountLike | None = None,
         tolerance: float | None = None,
         quadrature: str | Quadrature | None = None,
         seed: int | None = None,
@@ -87,7 +91,7 @@ class PowerPrior(JointDistribution):
 
     def update(
         self,
-        current: Any,
+        current: StudiesLike,
         *,
         tolerance: float | None = None,
         quadrature: str | Quadrature | None = None,
@@ -102,30 +106,32 @@ class PowerPrior(JointDistribution):
         problem = attrs.evolve(prior.problem, current=current, settings=settings)
         return Fit(prior, problem, self._solved(problem))
 
-    def replace(self, **changes: Any) -> PowerPrior:
+    def replace(self, **changes: object) -> PowerPrior:
         """The same prior with other arguments, such as `replace(discount=0.5)`."""
         arguments = self.problem.settings.arguments
         arguments |= {"model": self.model, "historical": self.historical, "discount": self.discount}
         for name in changes.keys() - arguments.keys():
             raise unknown("argument", name, arguments)
-        return PowerPrior(**(arguments | changes))
+        arguments |= changes
+        return PowerPrior(**arguments)
 
-    def given(self, discount: Any) -> PowerPrior:
+    def given(self, discount: DiscountLike) -> PowerPrior:
         """The prior at a fixed discount, or at one for each study."""
         return self.replace(discount=discount)
 
-    def log_normalizer(self, discount: Values) -> Values:
+    def log_normalizer(self, discount: ArrayLike) -> Values:
         """log C(a). With several studies the last axis of an array runs over them."""
         return self.problem.log_normalizer(self._columns(discount))[()]
 
     def log_likelihood(
-        self, theta: Values = None, *, discount: Values = None, **others: Values
+        self,
+        theta: ArrayLike | None = None,
+        *,
+        discount: ArrayLike | None = None,
+        **others: ArrayLike,
     ) -> Values:
         """The weighted log likelihood of the history, at the fixed discount or at `discount`."""
-        model, weights = (
-            self.model,
-            self._columns(discount) if discount is not None else self._fixed(),
-        )
+        model, weights = self.model, self._weights(discount)
         given = others | ({} if theta is None else {"theta": theta})
         values = {model.parameter(name): np.asarray(value, float) for name, value in given.items()}
         for name in set(model.parameters) - set(values):
@@ -139,17 +145,19 @@ class PowerPrior(JointDistribution):
             raise InputError(f"the parameters are outside the model's range: {given}")
         return total[()]
 
-    def weighted_counts(self, discount: Values = None) -> dict[str, Values]:
+    def weighted_counts(self, discount: ArrayLike | None = None) -> dict[str, Values]:
         """The history's counts times the fixed discounts, or times `discount`."""
-        weights = self._fixed() if discount is None else self._columns(discount)
+        weights = self._weights(discount)
         counts = [self.model.counts(study) for study in self.historical]
         names = counts[0] if counts else ()
         return {name: (weights @ [each[name] for each in counts])[()] for name in names}
 
-    def _fixed(self) -> Values:
-        if any(discount.var() > 0 for discount in self.discounts):
+    def _weights(self, discount: ArrayLike | None) -> Values:
+        if discount is not None:
+            return self._columns(discount)
+        if any(each.var() > 0 for each in self.discounts):
             raise InputError("the discount is not fixed, so give one: discount=0.5")
-        return np.array([discount.mean() for discount in self.discounts])
+        return np.array([each.mean() for each in self.discounts])
 
     def blocks(self) -> Iterable[Block]:
         return setting(self.problem, str(self.discount)) + cautions(
@@ -185,7 +193,7 @@ class Fit(JointDistribution):
             raise self.problem.improper("the evidence needs a proper baseline here")
         return self.weighted.log_evidence if self.problem.has_current else 0.0
 
-    def log_marginal(self, discount: Values) -> Values:
+    def log_marginal(self, discount: ArrayLike) -> Values:
         """log m(D | a). With several studies the last axis of an array runs over them."""
         discounts = self._columns(discount)
         if not np.all(self.problem.bound.at(discounts).is_proper):
@@ -207,16 +215,16 @@ class Fit(JointDistribution):
         """The effective sample size that the history added."""
         return borrowing(self)
 
-    def replace(self, **changes: Any) -> Fit:
+    def replace(self, **changes: object) -> Fit:
         """The fit of the same current data with other arguments of `PowerPrior`."""
         settings = self.problem.settings.arguments
         return self.prior.replace(**(settings | changes)).update(self.current)
 
-    def given(self, discount: Any) -> Fit:
+    def given(self, discount: DiscountLike) -> Fit:
         """The fit at a fixed discount, or at one for each study."""
         return self.replace(discount=discount)
 
-    def update(self, current: Any) -> Fit:
+    def update(self, current: StudiesLike) -> Fit:
         """The fit with more current data."""
         settings = self.problem.settings.arguments
         more = read_studies(self.model, current, "current")
@@ -244,9 +252,9 @@ class Fit(JointDistribution):
 def fit(
     model: str | Model,
     *,
-    current: Any,
-    historical: Any = None,
-    discount: Any = None,
+    current: StudiesLike,
+    historical: StudiesLike | None = None,
+    discount: DiscountLike | None = None,
     tolerance: float | None = None,
     quadrature: str | Quadrature | None = None,
     seed: int | None = None,

@@ -11,7 +11,7 @@ from powerprior.basics import fields
 from powerprior.basics.arrays import Array, Values
 from powerprior.design.default_scenarios import DefaultScenarios, Truth, at_each_level
 from powerprior.design.design import Design
-from powerprior.design.scenarios import read_truths
+from powerprior.design.scenarios import ThetaLike, read_truths
 from powerprior.design.simulation import share
 from powerprior.effects.success import Criterion
 from powerprior.errors import ImproperError, InputError
@@ -34,8 +34,8 @@ _POWER: style.Style = {"color": style.BLUE, "marker": "o"}
 def drift(
     design: Design,
     *,
-    control: Values = None,
-    treatment: Values = None,
+    control: ThetaLike | None = None,
+    treatment: ThetaLike | None = None,
     effect: float | None = None,
     compare: bool = True,
     ax: Axes | None = None,

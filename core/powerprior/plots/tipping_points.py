@@ -11,7 +11,7 @@ import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.effects.contrasts import ArmLike
-from powerprior.effects.success import Criterion, Success
+from powerprior.effects.success import Criterion, Success, SuccessLike
 from powerprior.effects.tipping import VARIED, TippingPoints, at_value, tipping_point
 from powerprior.errors import ImproperError
 from powerprior.fitting.joint import JointDistribution
@@ -28,7 +28,7 @@ _DASHES = "-", (0, (4, 1.5)), (0, (1, 1))
 
 
 def tipping(
-    rule: Success,
+    rule: SuccessLike,
     *,
     treatment: ArmLike | None = None,
     control: ArmLike | None = None,

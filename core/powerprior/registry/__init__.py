@@ -269,7 +269,7 @@ def models() -> list[str]:
 
 
 def model(
-    name: str | Model, /, baseline: Mapping[str, Any] | None = None, **constants: Any
+    name: str | Model, /, baseline: Mapping[str, Any] | None = None, **constants: object
 ) -> Model:
     """A model by name, with its baseline prior and its constants. Both have defaults."""
     if baseline is not None:

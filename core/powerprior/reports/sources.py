@@ -17,6 +17,7 @@ from powerprior.basics.output import check_output, write_whole
 from powerprior.comparing.compare import arms_of
 from powerprior.design import Design
 from powerprior.errors import InputError, unknown
+from powerprior.fitting.joint import DataFrameLike
 from powerprior.fitting.power_prior import Fit
 from powerprior.fitting.trial import Trial
 from powerprior.interfaces.likelihood import Model
@@ -43,7 +44,11 @@ _DESIGN_KEYS = (
 )
 
 
-def report(source: Any, output: Output = None, **settings: Any) -> Report:
+def report(
+    source: str | os.PathLike[str] | Trial | DataFrameLike | Fit | Design,
+    output: Output = None,
+    **settings: object,
+) -> Report:
     """Write an analysis or a design as one self-contained HTML file. It needs the `report` extra.
 
     An item that cannot be computed is named in the page with the reason, and in the result's
@@ -60,8 +65,9 @@ def report(source: Any, output: Output = None, **settings: Any) -> Report:
     """
     require_extra()
     recipe = functools.partial(script, source, settings)
+    keys: dict[str, Any] = dict(settings)
     if isinstance(source, str | os.PathLike):
-        file, keys = Path(source), dict(settings)
+        file = Path(source)
         kind, is_plan = keys.pop("kind", None), file.suffix.lower() == ".toml"
         plan = _Held.of(Plan.read(file) if is_plan else Plan(data=str(file)), keys)
         return report_plan(plan, file if is_plan else None, output, kind, recipe)
@@ -75,7 +81,7 @@ def report(source: Any, output: Output = None, **settings: Any) -> Report:
     if isinstance(source, Fit):
         _check_settings(settings, _FIT_KEYS)
         check_output(output)
-        treatment, success, scale, parameter = map(settings.get, _FIT_KEYS)
+        treatment, success, scale, parameter = map(keys.get, _FIT_KEYS)
         analysis = Analysis.of(arms_of(source, treatment), success, scale, parameter)
     elif isinstance(source, Trial) or hasattr(source, "columns"):
         trial = source if isinstance(source, Trial) else Trial(source)

@@ -37,5 +37,8 @@ plugins:
             show_source: false
             members_order: source
             # attrs writes the signatures, so the parser cannot match a class's arguments.
-            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            docstring_options:
+              warn_unknown_params: false
+              warn_missing_types: false
+              returns_multiple_items: false
             filters: ["!^_"]

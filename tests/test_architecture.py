@@ -76,7 +76,9 @@ def test_tests_mirror_the_folders():
 
 def test_the_core_names_no_family():
     names = re.compile("|".join(f"[\"']{name}[\"']" for name in pp.models()))
-    assert [path for path in CORE if names.search(path.read_text("utf-8"))] == []
+    for path in CORE:
+        code = re.sub(r"(?m)^ *(>>>|\.\.\.) .*", "", path.read_text("utf-8"))  # an example may
+        assert not names.search(code), path
 
 
 @pytest.mark.parametrize("path", PLUGINS, ids=lambda path: f"{path.parent.name}/{path.name}")

@@ -7,7 +7,15 @@ from collections.abc import Iterable, Iterator
 
 
 class PowerPriorError(Exception):
-    """The base of every refusal."""
+    """The base of every refusal. Its subclasses are in `powerprior.errors`.
+
+    Examples:
+        >>> try:
+        ...     pp.fit("beta-binomial", current={"events": 30, "n": 25})
+        ... except pp.PowerPriorError as error:
+        ...     print(type(error).__name__)
+        InputError
+    """
 
 
 class InputError(PowerPriorError, ValueError):

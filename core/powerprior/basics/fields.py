@@ -22,7 +22,24 @@ LARGEST_COUNT = 2**53
 
 
 def as_real(name: str, value: Any, *, infinite: bool = False) -> float:
-    """`value` as a float. Booleans, text and NaN are refused, and infinity unless allowed."""
+    """Check for a finite number. Booleans, text, durations and NaN are refused.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+        infinite: Whether to allow infinity.
+
+    Returns:
+        The value as a float.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_real("mean", -2)
+        -2.0
+    """
     if type(value) not in (int, float):
         refuse_times(name, value)
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
@@ -41,7 +58,15 @@ def as_real(name: str, value: Any, *, infinite: bool = False) -> float:
 
 
 def refuse_times(name: str, value: Any) -> None:
-    """NumPy would turn a duration or a date into a count of its own unit, such as nanoseconds."""
+    """Refuse a duration or a date, which NumPy would count in a unit such as nanoseconds.
+
+    Args:
+        name: What the message calls the value.
+        value: A value or an array.
+
+    Raises:
+        InputError: It is a duration or a date.
+    """
     kind = getattr(getattr(value, "dtype", None), "kind", None)
     if kind in ("m", "M") or isinstance(value, datetime.timedelta | datetime.date):
         raise InputError(
@@ -52,6 +77,23 @@ def refuse_times(name: str, value: Any) -> None:
 
 
 def as_non_negative(name: str, value: Any) -> float:
+    """Check for a finite number of 0 or more.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+
+    Returns:
+        The value as a float.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_non_negative("exposure", 200)
+        200.0
+    """
     number = as_real(name, value)
     if number < 0:
         raise InputError(f"must not be negative, got {value}", field=name)
@@ -59,6 +101,24 @@ def as_non_negative(name: str, value: Any) -> float:
 
 
 def as_positive(name: str, value: Any, *, infinite: bool = False) -> float:
+    """Check for a finite number above 0.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+        infinite: Whether to allow infinity.
+
+    Returns:
+        The value as a float.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_positive("sd", 2)
+        2.0
+    """
     number = as_real(name, value, infinite=infinite)
     if number <= 0:
         raise InputError(f"must be above 0, got {value}", field=name)
@@ -66,6 +126,23 @@ def as_positive(name: str, value: Any, *, infinite: bool = False) -> float:
 
 
 def as_count(name: str, value: Any) -> int:
+    """Check for a whole number from 0 to 2 ** 53.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+
+    Returns:
+        The value as an int.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_count("events", 12.0)
+        12
+    """
     number = as_non_negative(name, value)
     if not number.is_integer():
         raise InputError(f"must be a whole number, got {value}", field=name)
@@ -75,6 +152,23 @@ def as_count(name: str, value: Any) -> int:
 
 
 def as_fraction(name: str, value: Any) -> float:
+    """Check for a number in [0, 1].
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+
+    Returns:
+        The value as a float.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_fraction("discount", 1)
+        1.0
+    """
     number = as_real(name, value)
     if not 0 <= number <= 1:
         raise InputError(f"must be in [0, 1], got {value}", field=name)
@@ -82,6 +176,23 @@ def as_fraction(name: str, value: Any) -> float:
 
 
 def as_probability(name: str, value: Any) -> float:
+    """Check for a number strictly between 0 and 1.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+
+    Returns:
+        The value as a float.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_probability("level", 0.95)
+        0.95
+    """
     number = as_real(name, value)
     if not 0 < number < 1:
         raise InputError(f"must be strictly between 0 and 1, got {value}", field=name)
@@ -89,12 +200,46 @@ def as_probability(name: str, value: Any) -> float:
 
 
 def as_switch(name: str, value: Any) -> bool:
+    """Check for True or False.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+
+    Returns:
+        The value as a bool.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_switch("intercept", True)
+        True
+    """
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"must be true or false, got {value!r}", field=name)
     return bool(value)
 
 
 def as_label(name: str, value: Any) -> str:
+    """Check for text or a whole number.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+
+    Returns:
+        The value as text.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_label("study", 2019)
+        '2019'
+    """
     if isinstance(value, bool | np.timedelta64) or not isinstance(value, str | int | np.integer):
         raise InputError(f"must be a name or a whole number, got {value!r}", field=name)
     if isinstance(value, int):
@@ -103,7 +248,23 @@ def as_label(name: str, value: Any) -> str:
 
 
 def as_names(name: str, value: Any) -> tuple[str, ...]:
-    """Distinct names for a model's parameters."""
+    """Check for distinct names for parameters. "", "theta" and "discount" are refused.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+
+    Returns:
+        The value as a tuple of text.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_names("categories", ["mild", "severe"])
+        ('mild', 'severe')
+    """
     names = tuple(as_label(f"each of {name}", entry) for entry in as_entries(name, value))
     seen: set[str] = set()
     for entry in names:
@@ -116,7 +277,23 @@ def as_names(name: str, value: Any) -> tuple[str, ...]:
 
 
 def as_entries(name: str, value: Any) -> list[Any]:
-    """The entries of a list, an array or a series."""
+    """Check for a list, an array or a series. Text and sets are refused.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+
+    Returns:
+        The value as a list.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_entries("counts", (18, 17, 5))
+        [18, 17, 5]
+    """
     if not _has_entries(value) or isinstance(value, set | frozenset):
         raise InputError(f"must be a list, got {value!r}", field=name)
     return list(value)
@@ -135,7 +312,15 @@ class _Snapshot(dict[Any, Any]):
 
 
 def as_snapshot(name: str, value: Any) -> Any:
-    """A deep copy, with its mappings read-only, that the caller's later changes do not reach."""
+    """A copy that the caller's later changes do not reach.
+
+    Args:
+        name: The field's name, which `checked` passes.
+        value: What was given.
+
+    Returns:
+        A deep copy, with its mappings read-only.
+    """
     if isinstance(value, Mapping):
         return _Snapshot({key: as_snapshot(name, entry) for key, entry in value.items()})
     return copy.deepcopy(value)
@@ -147,7 +332,22 @@ def _has_entries(value: Any) -> bool:
 
 
 def each(check: Callable[[str, Any], Any], default: Any = attrs.NOTHING) -> Any:
-    """A field for one value, a list (kept as a tuple) or a mapping by name (kept as a dict)."""
+    """A field for one value, a list (kept as a tuple) or a mapping by name (kept as a dict).
+
+    Args:
+        check: Checks each entry, as `as_positive` does.
+        default: The value when none is given. Without it the field is required.
+
+    Returns:
+        An attrs field. `in_order` reads its value.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior.plugin import fields
+        >>> Prior = attrs.make_class("Prior", {"alpha": fields.each(fields.as_positive)})
+        >>> Prior([1, 2])
+        Prior(alpha=(1.0, 2.0))
+    """
 
     def convert(name: str, value: Any) -> Any:
         if hasattr(value, "keys"):
@@ -162,7 +362,25 @@ def each(check: Callable[[str, Any], Any], default: Any = attrs.NOTHING) -> Any:
 
 
 def in_order(name: str, value: Any, names: Sequence[str], missing: float | None = None) -> Array:
-    """The value of an `each` field for each of `names`. `missing` fills the gaps of a mapping."""
+    """The value of an `each` field, spread over some names.
+
+    Args:
+        name: What a message calls the field.
+        value: One number for all the names, one for each, or a dictionary by name.
+        names: The names, in order.
+        missing: Fills the gaps of a dictionary. Without it a gap is refused.
+
+    Returns:
+        A float for each name.
+
+    Raises:
+        InputError: The entries do not match the names.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.in_order("alpha", {"mild": 2}, ["none", "mild", "severe"], missing=1)
+        array([1., 2., 1.])
+    """
     if isinstance(value, dict):
         for key in value.keys() - set(names):
             raise unknown(f"name in {name}", key, names)
@@ -177,9 +395,22 @@ def in_order(name: str, value: Any, names: Sequence[str], missing: float | None 
 
 
 def checked(check: Callable[[str, Any], Any], default: Any = attrs.NOTHING, **options: Any) -> Any:
-    """A field whose value goes through `check(name, value)`. A default of None is optional.
+    """A field with a check of your own.
 
-    The `options` are those of `attrs.field`.
+    Args:
+        check: Takes the field's name and its value, and gives the value to keep.
+        default: The value when none is given. None makes the field optional, and is not checked.
+        **options: Those of `attrs.field`.
+
+    Returns:
+        An attrs field.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior.plugin import fields
+        >>> Test = attrs.make_class("Test", {"recall": fields.checked(fields.as_fraction, 1)})
+        >>> Test()
+        Test(recall=1.0)
     """
 
     def convert(value: Any, field: attrs.Attribute[Any]) -> Any:
@@ -191,27 +422,94 @@ def checked(check: Callable[[str, Any], Any], default: Any = attrs.NOTHING, **op
 
 
 def real(default: Any = attrs.NOTHING) -> Any:
-    """A field for a finite number."""
+    """A field for a finite number.
+
+    Args:
+        default: The value when none is given. Without it the field is required.
+
+    Returns:
+        An attrs field, checked by `as_real`.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior.plugin import fields
+        >>> attrs.make_class("Data", {"mean": fields.real()})(-2)
+        Data(mean=-2.0)
+    """
     return checked(as_real, default)
 
 
 def non_negative(default: Any = attrs.NOTHING) -> Any:
-    """A field for a finite number of 0 or more."""
+    """A field for a finite number of 0 or more.
+
+    Args:
+        default: The value when none is given. Without it the field is required.
+
+    Returns:
+        An attrs field, checked by `as_non_negative`.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior.plugin import fields
+        >>> attrs.make_class("Data", {"exposure": fields.non_negative()})(200)
+        Data(exposure=200.0)
+    """
     return checked(as_non_negative, default)
 
 
 def positive(default: Any = attrs.NOTHING, *, infinite: bool = False) -> Any:
-    """A field for a number above 0."""
+    """A field for a number above 0.
+
+    Args:
+        default: The value when none is given. Without it the field is required.
+        infinite: Whether to allow infinity.
+
+    Returns:
+        An attrs field, checked by `as_positive`.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior.plugin import fields
+        >>> attrs.make_class("Data", {"sd": fields.positive()})(2)
+        Data(sd=2.0)
+    """
     return checked(lambda name, value: as_positive(name, value, infinite=infinite), default)
 
 
 def count(default: Any = attrs.NOTHING) -> Any:
-    """A field for a whole number of 0 or more."""
+    """A field for a whole number of 0 or more.
+
+    Args:
+        default: The value when none is given. Without it the field is required.
+
+    Returns:
+        An attrs field, checked by `as_count`.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior.plugin import fields
+        >>> attrs.make_class("Data", {"events": fields.count()})(12.0)
+        Data(events=12)
+    """
     return checked(as_count, default)
 
 
 def nested(cls: type[Any]) -> Any:
-    """A field that holds the attrs class `cls`, given as an instance or a mapping."""
+    """A field that holds another attrs class, such as a model's baseline.
+
+    Args:
+        cls: That class. The field takes an instance or a mapping, and defaults to `cls()`.
+
+    Returns:
+        An attrs field.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior.plugin import fields
+        >>> Prior = attrs.make_class("Prior", {"shape": fields.positive(1)})
+        >>> attrs.make_class("Rates", {"baseline": fields.nested(Prior)})({"shape": 2})
+        Rates(baseline=Prior(shape=2.0))
+    """
 
     def convert(name: str, value: Any) -> Any:
         if isinstance(value, cls):
@@ -222,7 +520,24 @@ def nested(cls: type[Any]) -> Any:
 
 
 def build(cls: type[T], values: Any, kind: str = "field") -> T:
-    """An instance of the attrs class `cls` from a mapping, with clear errors for its keys."""
+    """An instance of an attrs class, with clear errors for the keys.
+
+    Args:
+        cls: The class.
+        values: A mapping of its arguments.
+        kind: What a message calls a key.
+
+    Returns:
+        `cls(**values)`.
+
+    Raises:
+        InputError: `values` is no mapping, or a key is unknown or missing.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.build(pp.Robust, {"weight": 0.8})
+        Robust(weight=0.8, upper=1.0)
+    """
     fields = {field.alias: field for field in attrs.fields(cls) if field.init}  # type: ignore[arg-type]
     if not isinstance(values, Mapping):
         raise InputError(f"expected a mapping with {', '.join(fields)}, got {values!r}")
@@ -238,10 +553,25 @@ def build(cls: type[T], values: Any, kind: str = "field") -> T:
 def column(
     columns: Mapping[str, Any], name: str, kind: str = "real", *, length: int | None = None
 ) -> Array:
-    """One column of raw observations as floats.
+    """One checked column of raw observations.
 
-    `kind` is "real", "non-negative", "positive", "count", "flag" (0 or 1, or booleans) or
-    "covariate" (numbers or booleans).
+    Args:
+        columns: The observations, by column.
+        name: Which column.
+        kind: "real", "non-negative", "positive", "count", "flag" (0 or 1, or booleans) or
+            "covariate" (numbers or booleans).
+        length: The number of values that it must have.
+
+    Returns:
+        Its values as floats.
+
+    Raises:
+        InputError: It is missing, has the wrong length, or has a value that is not of its kind.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.column({"outcome": [True, False, True]}, "outcome", "flag")
+        array([1., 0., 1.])
     """
     if name not in columns:
         raise InputError(f"the field {name!r} is missing")
@@ -273,7 +603,25 @@ def column(
 
 
 def in_row(check: Callable[[str, Any], T], name: str, row: int, value: Any) -> T:
-    """`check(name, value)` for one observation, whose number a refusal then carries."""
+    """Check one observation, so that a refusal says which it was.
+
+    Args:
+        check: A check such as `as_count`.
+        name: The column's name.
+        row: The observation's number, from 1.
+        value: Its value.
+
+    Returns:
+        `check(name, value)`.
+
+    Raises:
+        InputError: The check refused it.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.in_row(fields.as_count, "outcome", 7, 3.0)
+        3
+    """
     try:
         return check(name, value)
     except InputError as error:

@@ -32,24 +32,50 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
 
     `table["estimate"]` is a column, `table[0]` is a row as a dictionary, and a loop goes over the
     rows. Printing rounds; every other way out keeps full precision.
+
+    Attributes:
+        kind: What the table holds, as its JSON names it.
+        columns: The columns' names.
+        title: A line above the table.
+        notes: Sentences below it.
+        labels: The columns that say which row is which. A row with a `reason` shows only those and
+            that.
+        hidden: Columns that are saved, but not printed.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> table = pp.compare({"none": fit.given(0), "full": fit.given(1)})
+        >>> table["fit"], round(table[1]["estimate"], 3)
+        (('none', 'full'), 0.328)
     """
 
-    #: What the table holds, as its JSON names it.
     kind: str
-    #: The columns' names.
     columns: tuple[str, ...]
     _cells: tuple[tuple[Cell, ...], ...]
-    #: A line above the table, and sentences below it.
     title: str = ""
     notes: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
-    #: The columns that say which row is which. A row with a `reason` shows only those and that.
     labels: tuple[str, ...] = ()
-    #: Columns that are saved, but not printed.
     hidden: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
 
     @classmethod
     def of(cls, kind: str, rows: Iterable[Mapping[str, Any]], **others: object) -> Self:
-        """A table from one mapping for each row. `others` are the remaining fields."""
+        """A table from its rows.
+
+        Args:
+            kind: What the table holds.
+            rows: A mapping for each row. A column that a row lacks is None there.
+            **others: Any of `title`, `notes`, `labels` and `hidden`.
+
+        Returns:
+            The table, with its columns in the order in which they first appear.
+
+        Examples:
+            >>> pp.ResultTable.of("power", [{"n": 50, "power": 0.8125}, {"n": 60, "power": 0.87}])
+             n   power
+            50  0.8125
+            60    0.87
+        """
         rows = list(rows)
         columns = tuple(dict.fromkeys(name for row in rows for name in row))
         cells = tuple(tuple(_plain(row.get(name)) for name in columns) for row in rows)
@@ -84,7 +110,7 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
         return len(self._cells)
 
     def to_pandas(self) -> pandas.DataFrame:
-        """The table as a data frame."""
+        """The table as a data frame, with every column. Without pandas it raises."""
         try:
             import pandas
         except ImportError:
@@ -101,20 +127,62 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
         }
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The table as JSON text, which is also saved at `path` if one is given."""
+        """The table as JSON, at full precision.
+
+        Args:
+            path: A file to save it in as well.
+
+        Returns:
+            The text: one object with the content of `to_dict`, the `kind` and the versions.
+
+        Raises:
+            InputError: The file cannot be written.
+
+        Examples:
+            >>> import json
+            >>> table = pp.ResultTable.of("power", [{"n": 50, "power": 0.8125}])
+            >>> json.loads(table.to_json())["rows"]
+            [{'n': 50, 'power': 0.8125}]
+        """
         return _saved(output.to_json(self.kind, self.to_dict()) + "\n", path)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The table as CSV text, which is also saved at `path` if one is given.
+        """The table as CSV, with every column at full precision.
 
         Text that a spreadsheet would run as a formula gets an apostrophe in front.
+
+        Args:
+            path: A file to save it in as well.
+
+        Returns:
+            The text.
+
+        Raises:
+            InputError: The file cannot be written.
+
+        Examples:
+            >>> table = pp.ResultTable.of("power", [{"n": 50, "power": 0.8125}])
+            >>> table.to_csv().splitlines()
+            ['n,power', '50,0.8125']
         """
         buffer = io.StringIO()
         csv.writer(buffer).writerows(map(_inert, row) for row in (self.columns, *self._cells))
         return _saved(buffer.getvalue(), path)
 
     def to_html(self, most_rows: int | None = None) -> str:
-        """The printed table as an HTML fragment, with all text escaped."""
+        """The printed table as HTML.
+
+        Args:
+            most_rows: A longer table loses its middle rows. The default keeps all.
+
+        Returns:
+            A fragment, with all text escaped.
+
+        Examples:
+            >>> table = pp.ResultTable.of("power", [{"n": 50, "power": 0.8125}])
+            >>> "<table" in table.to_html()
+            True
+        """
         return as_html(self.blocks(most_rows))
 
     def _repr_html_(self) -> str:
@@ -124,7 +192,19 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
         return as_text(self.blocks(_MOST_ECHOED))
 
     def blocks(self, most_rows: int | None = None) -> Iterator[Block]:
-        """The table without its hidden and empty columns, and its notes."""
+        """The content, for a terminal, a notebook or a report.
+
+        Args:
+            most_rows: A longer table loses its middle rows. The default keeps all.
+
+        Returns:
+            The table without its hidden and empty columns, and then each note.
+
+        Examples:
+            >>> table = pp.ResultTable.of("power", [{"n": 50, "power": 0.8125}])
+            >>> [type(block).__name__ for block in table.blocks()]
+            ['TextTable']
+        """
         left_out = *self.hidden, "reason"
         names = [n for n in self.columns if n not in left_out and set(self[n]) - {None, ""}]
         rows = [
@@ -146,7 +226,20 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
         yield from (Text(note, "note") for note in self.notes)
 
     def shown(self, column: str, row: Mapping[str, Cell]) -> str:
-        """One cell as it is printed."""
+        """One cell as it is printed.
+
+        Args:
+            column: The column's name.
+            row: The row, as a dictionary.
+
+        Returns:
+            The rounded text, which is empty for None.
+
+        Examples:
+            >>> table = pp.ResultTable.of("power", [{"n": 50, "power": 0.812345}])
+            >>> table.shown("power", table[0])
+            '0.8123'
+        """
         cell = row[column]
         if isinstance(cell, bool):
             return "yes" if cell else "no"

@@ -36,6 +36,20 @@ def compare(
         success: A rule, which adds the probability of its claim and its verdict.
         scale: The scale of the estimate, for two arms. The default is the rule's, or a difference.
         parameter: Which parameter, for models that have several.
+
+    Returns:
+        A `ResultTable` with a row for each fit.
+
+    Raises:
+        InputError: An entry is not a fit, the fits do not estimate one quantity, or the rule or the
+            scale does not match the arms.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> table = pp.compare({"none": fit.given(0), "learned": fit, "full": fit.given(1)})
+        >>> [round(estimate, 3) for estimate in table["estimate"]]
+        [0.37, 0.341, 0.328]
     """
     controls = labelled("fits", fits, as_fit, _labels)
     pairs = {label: arms_of(fit, _for_label(treatment, label)) for label, fit in controls.items()}
@@ -111,8 +125,28 @@ def leave_one_out(
     """The fit with its whole history, and then without each historical study in turn.
 
     A study that has the same label in both arms leaves both. The other studies keep their fixed
-    discounts or their priors, and learned discounts are learned again. The arguments and the table
-    are those of `compare`.
+    discounts or their priors, and learned discounts are learned again.
+
+    Args:
+        fit: The fit, which is the control arm's if there is a `treatment`.
+        treatment: The treatment arm's fit, to estimate the effect.
+        success: A rule, which adds the probability of its claim and its verdict.
+        scale: The scale of the estimate, for two arms. The default is the rule's, or a difference.
+        parameter: Which parameter, for models that have several.
+
+    Returns:
+        The table of `compare`, whose column `study_left_out` names each row.
+
+    Raises:
+        InputError: There is no history, the arms have different models, or the rule or the scale
+            does not match the arms.
+
+    Examples:
+        >>> history = [{"events": 30, "n": 60}, {"events": 25, "n": 90}]
+        >>> current = {"events": 14, "n": 50}
+        >>> fit = pp.fit("beta-binomial", historical=history, current=current)
+        >>> [round(estimate, 3) for estimate in pp.leave_one_out(fit)["estimate"]]
+        [0.323, 0.284, 0.344]
     """
     arms = arms_of(as_fit(fit), treatment)
     places: dict[str, dict[str, int]] = {}

@@ -60,6 +60,21 @@ def sensitivity(
         tolerance: As in `fit`.
         quadrature: As in `fit`.
         seed: As in `fit`.
+
+    Returns:
+        A `ResultTable` with a row for each model and discount. With a rule, `verdict_changes` and
+        `changes_along` say whether the verdict depends on them.
+
+    Raises:
+        InputError: The table cannot be read by one of the models, an option is not valid, the rule
+            does not match the arms, or there would be too many rows.
+
+    Examples:
+        >>> import pandas as pd
+        >>> data = {"source": ["historical", "current"], "events": [12, 9], "n": [40, 25]}
+        >>> table = pp.sensitivity(pd.DataFrame(data), models="beta-binomial", discounts=[0, 1])
+        >>> [round(estimate, 3) for estimate in table["estimate"]]
+        [0.37, 0.328]
     """
     chosen = labelled("models", models, registry.model, model_labels)
     given = DEFAULT_DISCOUNTS if discounts is None else discounts

@@ -34,19 +34,31 @@ class Design(Setup):
     """The priors, sizes and success rule of a trial with one arm or two.
 
     Methods take each arm's true value under that arm's name: numbers, which broadcast, or for a
-    model with several parameters a mapping of them. `executor` is any
-    `concurrent.futures.Executor`, and changes no result.
+    model with several parameters a mapping of them.
 
     Args:
         control: The control arm's prior. A design with one arm gives either arm alone.
         treatment: The treatment arm's prior.
-        n_control: The control arm's size in the model's unit, or a mapping of the fields of a
-            study that are not random.
+        n_control: The control arm's size in the model's unit, or a mapping of the fields of a study
+            that are not random.
         n_treatment: The treatment arm's size.
         success: The rule that the finished trial must meet.
         method: "simulation" to simulate even where the exact method applies.
         simulations: The number of simulated trials in each scenario.
         seed: Seeds those trials.
+
+    Raises:
+        InputError: An arm lacks its prior or a valid size, or the rule does not match the arms.
+        UnsupportedError: `method` is an exact one that this model does not take.
+
+    Examples:
+        >>> control = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> treatment = pp.PowerPrior("beta-binomial")
+        >>> rule = pp.Success(above=0, probability=0.975, scale="difference")
+        >>> sizes = {"n_control": 25, "n_treatment": 50}
+        >>> design = pp.Design(control=control, treatment=treatment, **sizes, success=rule)
+        >>> design.power(control=0.3, treatment=[0.3, 0.6]).round(3)
+        array([0.011, 0.861])
     """
 
     def power(
@@ -56,7 +68,28 @@ class Design(Setup):
         treatment: ThetaLike | None = None,
         executor: Executor | None = None,
     ) -> Values:
-        """The probability of success at these true values, in the shape that they broadcast to."""
+        """The probability of success.
+
+        Args:
+            control: The control arm's true values.
+            treatment: The treatment arm's.
+            executor: Any `concurrent.futures.Executor`, to share the work. It changes no result.
+
+        Returns:
+            A number, or an array in the shape that the true values broadcast to.
+
+        Raises:
+            InputError: A true value is missing or out of range, or the outcomes are too many.
+            ImproperError: A trial of this size can have an improper posterior.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> design.power(treatment=[0.3, 0.4]).round(3)
+            array([0.672, 0.972])
+        """
         truths, shape = read_truths(self.arms, self._by_arm(control, treatment))
         return probabilities(self, truths, executor)[0].reshape(shape)[()]
 
@@ -69,7 +102,26 @@ class Design(Setup):
     ) -> Values:
         """The probability of success when the truth is at the first criterion's margin.
 
-        With two arms give `control` alone. One arm needs only its model's other parameters.
+        With two arms give `control` alone. One arm needs only its model's other parameters, if any.
+
+        Args:
+            control: The control arm's true values.
+            treatment: The other parameters' true values, if the treatment is the only arm.
+            executor: As in `power`.
+
+        Returns:
+            A number, or an array in the shape of the true values.
+
+        Raises:
+            InputError: A value that the margin sets is given, or one is missing or out of range.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> round(float(design.type_one_error()), 3)
+            0.111
         """
         truths, shape = self._nulls(control, treatment)
         return probabilities(self, truths, executor)[0].reshape(shape)[()]
@@ -82,10 +134,30 @@ class Design(Setup):
         compare: bool = True,
         executor: Executor | None = None,
     ) -> ResultTable:
-        """Power, type I error, estimation and borrowing, with a row for each scenario.
+        """Power, type I error, estimation and borrowing, at each set of true values.
 
-        Without `treatment` a second arm is at the margin. `compare` adds the rows of the same
-        design with no borrowing and with full borrowing.
+        Args:
+            control: The control arm's true values.
+            treatment: The treatment arm's. Without them it is at the margin.
+            compare: Whether to add the same design with no borrowing and with full borrowing.
+            executor: As in `power`.
+
+        Returns:
+            A table with a row for each scenario and kind of `borrowing`. Its columns include
+            `power`, `type_one_error`, `bias`, `mse`, `coverage`, `width` and, with a history,
+            `ess_mean`.
+
+        Raises:
+            InputError: As in `power`.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> table = design.characteristics(treatment=0.4)
+            >>> {row["borrowing"]: round(row["type_one_error"], 3) for row in table}
+            {'planned': 0.111, 'none': 0.061, 'full': 0.186}
         """
         return tables.characteristics(
             self, self.scenarios(control=control, treatment=treatment), compare, executor
@@ -94,7 +166,28 @@ class Design(Setup):
     def boundary(
         self, *, control: ThetaLike | None = None, treatment: ThetaLike | None = None
     ) -> ResultTable:
-        """The outcomes that succeed, among all that these true values could give."""
+        """The outcomes that succeed, among all that these true values could give.
+
+        Args:
+            control: The control arm's true values.
+            treatment: The treatment arm's. Without them it is at the margin.
+
+        Returns:
+            A table of ranges of the last arm's outcome, for each outcome of a control beside it. A
+            range includes its ends, and an end is None at the edge of what was examined.
+
+        Raises:
+            InputError: As in `power`.
+            UnsupportedError: The model has no single outcome to go through.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> design.boundary(treatment=0.4)["treatment_events_from"]
+            (14,)
+        """
         return tables.boundary(self, self.scenarios(control=control, treatment=treatment))
 
     def assurance(
@@ -106,8 +199,26 @@ class Design(Setup):
     ) -> Probability:
         """Power averaged over a design prior for each arm.
 
-        A design prior is a distribution (SciPy's too), a power prior, a fit, a number, or an array
-        of equally likely values. Two arrays are paired, so draws can carry a dependence.
+        Args:
+            control: A distribution (SciPy's too), a power prior, a fit, a number, or an array of
+                equally likely values.
+            treatment: The same. Two arrays are paired, so draws can carry a dependence.
+            executor: As in `power`.
+
+        Returns:
+            The probability, with its `value`, `error` and `method`.
+
+        Raises:
+            InputError: A design prior is missing, is a discrete distribution, or reaches outside
+                the parameter's range.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> round(design.assurance(treatment=prior).value, 3)
+            0.638
         """
         truths, _ = read_truths(self.arms, self._by_arm(control, treatment), priors=True)
         return averaged(self, self.arms, _some(truths), executor)
@@ -119,7 +230,28 @@ class Design(Setup):
         treatment: StudiesLike | None = None,
         executor: Executor | None = None,
     ) -> Probability:
-        """The probability that the finished trial succeeds, given each arm's interim data."""
+        """The probability that the finished trial succeeds, given interim data.
+
+        Args:
+            control: The control arm's data so far, as a study or several. They count in its size.
+            treatment: The treatment arm's.
+            executor: As in `power`.
+
+        Returns:
+            The probability, with its `value`, `error` and `method`.
+
+        Raises:
+            InputError: The data are not valid, exceed the arm's size, or have no known size.
+            ImproperError: An arm's posterior is still improper.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> round(design.predictive_success(treatment={"events": 9, "n": 25}).value, 3)
+            0.922
+        """
         interim = self._by_arm(control, treatment)
         arms = [arm.after(data) for arm, data in zip(self.arms, interim, strict=True)]
         truths, _ = read_truths(arms, [arm.update(()) for arm in arms], priors=True)
@@ -137,8 +269,32 @@ class Design(Setup):
     ) -> SampleSize[Design]:
         """The smallest size that reaches `power`, and the size from which power stays there.
 
-        The arms keep their ratio. `step` and `largest` are sizes of the smaller arm; by default
-        the search ends past twice the size that it finds, once no borrowing reaches `power` too.
+        The arms keep their ratio.
+
+        Args:
+            power: The target.
+            control: The control arm's true value.
+            treatment: The treatment arm's.
+            step: The smaller arm's size is a multiple of this. The default is 1, except that an
+                exposure of 1,000 or more moves in its third digit.
+            largest: The smaller arm's largest size. By default the search ends past twice the size
+                that it finds, once no borrowing reaches `power` too.
+            executor: As in `Design.power`.
+
+        Returns:
+            The designs at the `smallest` and the `stable` size, and the `curve` of sizes tried.
+
+        Raises:
+            InputError: There is not exactly one scenario, or an argument is out of range.
+            UndefinedError: No size in the search reaches `power`.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> design.sample_size(power=0.8, treatment=0.4, step=10).smallest.n_treatment
+            30
         """
         truths, _ = read_truths(self.arms, self._by_arm(control, treatment))
         if len(truths[0]) != 1:
@@ -157,11 +313,32 @@ class Design(Setup):
         treatment: ThetaLike | None = None,
         executor: Executor | None = None,
     ) -> Calibration[Design]:
-        """The lowest "threshold", or largest fixed "discount" or "weight", that holds the bound.
+        """Find the threshold, fixed discount or mixture weight that holds type I error to a bound.
 
-        `vary` defaults to the weight if an arm's rule is `Robust`, and otherwise to the threshold.
-        `control=(low, high)` is the range of true values over which the bound must hold. A
-        simulated design is checked only at the values given.
+        Args:
+            vary: "threshold" finds the first criterion's lowest, to 0.00001. "discount" and
+                "weight" find the largest, to 0.001. The default is the weight if an arm's rule is
+                `Robust`, and otherwise the threshold.
+            type_one_error: The bound.
+            control: The range `(low, high)` of true values over which the bound must hold. A
+                simulated design is checked only at the values given.
+            treatment: The other parameters' true values, if the treatment is the only arm.
+            executor: As in `power`.
+
+        Returns:
+            The `value` found, the `design` that has it, and its largest `type_one_error`.
+
+        Raises:
+            InputError: An argument is not valid, or the design has no such thing to vary.
+            UndefinedError: No value holds the bound.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> round(design.calibrate("threshold", type_one_error=0.05).value, 3)
+            0.981
         """
         searches: dict[str, Any] = {"threshold": calibration.lowest_threshold}
         searches |= {k: functools.partial(calibration.largest_borrowing, k) for k in VARIED}
@@ -178,7 +355,26 @@ class Design(Setup):
     def scenarios(
         self, *, control: ThetaLike | None = None, treatment: ThetaLike | None = None
     ) -> list[KnownValues]:
-        """Each arm's checked true values, flattened. A last arm with none is at the margin."""
+        """The true values that a table would have rows for.
+
+        Args:
+            control: The control arm's true values.
+            treatment: The treatment arm's. Without them it is at the margin.
+
+        Returns:
+            For each arm, an object whose `values` hold a flat array for each parameter.
+
+        Raises:
+            InputError: A true value is missing or out of range.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> design.scenarios()[0].values
+            {'theta': array([0.2])}
+        """
         given = self._by_arm(control, treatment)
         if given[-1] is None:
             return _some(self._nulls(control, treatment)[0])

@@ -18,12 +18,16 @@ DesignT = TypeVar("DesignT", bound=Setup)
 
 @attrs.frozen(repr=False)
 class Probability(Printable):
-    """A probability of success. `float()` gives its value."""
+    """A probability of success. `float()` gives its value.
+
+    Attributes:
+        value: The probability.
+        error: A bound on the numerical error or, for a simulation, the standard error.
+        method: "enumeration", "integration" or "simulation".
+    """
 
     value: float
-    #: A bound on the numerical error or, for a simulation, the standard error.
     error: float
-    #: "enumeration", "integration" or "simulation".
     method: str
 
     def __float__(self) -> float:
@@ -40,19 +44,25 @@ class Probability(Printable):
 
 @attrs.frozen(eq=False, repr=False)
 class SampleSize(Printable, Generic[DesignT]):
-    """The sizes at which a design reaches a target power."""
+    """The sizes at which a design reaches a target power.
+
+    Attributes:
+        target: The power that was asked for.
+        smallest: The design at the smallest size that reaches the target.
+        power: Its power.
+        stable: The design at the size from which power stays at the target. None if power falls
+            below it again at the largest size that was tried.
+        stable_power: Its power, or None.
+        curve: The power at every size that was tried.
+        step: The smaller arm's sizes are multiples of this.
+    """
 
     target: float
-    #: The design at the smallest size that reaches the target, and its power.
     smallest: DesignT
     power: Probability
-    #: The design at the size from which power stays at the target, and its power. Both are None if
-    #: power falls below it again at the largest size that was tried.
     stable: DesignT | None
     stable_power: Probability | None
-    #: The power at every size that was tried.
     curve: ResultTable
-    #: The smaller arm's sizes are multiples of this.
     step: float = 1
 
     def to_dict(self) -> dict[str, Any]:
@@ -86,15 +96,21 @@ class SampleSize(Printable, Generic[DesignT]):
 
 @attrs.frozen(eq=False, repr=False)
 class Calibration(Printable, Generic[DesignT]):
-    """A design that holds its type I error under a bound."""
+    """A design that holds its type I error under a bound.
 
-    #: "threshold", "discount" or "weight", and the value found for it.
+    Attributes:
+        varied: "threshold", "discount" or "weight".
+        value: The value found for it.
+        bound: The type I error that was allowed.
+        design: The design with that value.
+        type_one_error: Its largest type I error.
+        worst: The true values at which that occurs.
+    """
+
     varied: str
     value: float
     bound: float
-    #: The design with that value.
     design: DesignT
-    #: Its largest type I error, and the true values at which that occurs.
     type_one_error: Probability
     worst: dict[str, float]
 

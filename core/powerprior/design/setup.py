@@ -70,7 +70,25 @@ class Setup(Printable):
         return "enumeration" if all(arm.discrete for arm in self.arms) else "integration"
 
     def replace(self, **changes: object) -> Self:
-        """The same design with other arguments, such as `replace(n_control=300)`."""
+        """The same design with other arguments.
+
+        Args:
+            **changes: Any arguments of `Design`.
+
+        Returns:
+            A new design.
+
+        Raises:
+            InputError: An argument is unknown or not valid.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> design.replace(n_treatment=80).sizes
+            {'n_treatment': 80}
+        """
         present = {field.alias: getattr(self, field.name) for field in attrs.fields(Setup)}
         changed = fields.build(type(self), present | changes, "argument")
         if changes.keys() <= {"success"}:
@@ -78,7 +96,25 @@ class Setup(Printable):
         return changed
 
     def given(self, discount: DiscountLike) -> Self:
-        """The design with this discount in each arm that has a history."""
+        """The design under another discount, in each arm that has a history.
+
+        Args:
+            discount: A fixed discount, one for each study, or a rule.
+
+        Returns:
+            A new design.
+
+        Raises:
+            InputError: The discount is not valid for an arm's history.
+
+        Examples:
+            >>> history = {"events": 12, "n": 40}
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+            >>> rule = pp.Success(above=0.2, probability=0.95)
+            >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+            >>> round(float(design.given(0).type_one_error()), 3)
+            0.061
+        """
         borrowing = [arm for arm in self.arms if arm.prior.historical]
         return self.replace(**{arm.name: arm.prior.given(discount) for arm in borrowing})
 

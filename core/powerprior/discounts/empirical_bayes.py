@@ -35,6 +35,19 @@ class EmpiricalBayes(DiscountRule):
 
     Studies that the evidence cannot tell apart get equal discounts. The fit's `log_evidence` is
     that maximum, which overstates the evidence that a prior would have.
+
+    Args:
+        upper: The largest discount to consider.
+
+    Raises:
+        InputError: `upper` is outside (0, 1].
+
+    Examples:
+        >>> history = [{"events": 30, "n": 60}, {"events": 25, "n": 90}]
+        >>> current = {"events": 14, "n": 50}
+        >>> fit = pp.fit("beta-binomial", historical=history, current=current)
+        >>> [round(a.mean(), 3) for a in fit.given(pp.EmpiricalBayes()).discounts]
+        [0.034, 1.0]
     """
 
     name = "empirical-bayes"

@@ -68,10 +68,36 @@ class PerStudy(DiscountRule):
     is_prior = True
 
     def layout(self, problem: Problem) -> list[float | Learned]:
-        """Each study's fixed discount or prior."""
+        """What each study's discount is.
+
+        Args:
+            problem: The model and the studies.
+
+        Returns:
+            A fixed discount, or a rule that holds its prior, for each historical study.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> pp.Learned(2, 3).layout(prior.problem)
+            [Learned(alpha=2.0, beta=3.0, upper=1.0)]
+        """
         raise NotImplementedError
 
     def learning(self, problem: Problem) -> Learning:
+        """The integral that the rule stands for.
+
+        Args:
+            problem: The model and the studies.
+
+        Returns:
+            The variables to integrate, and the map from them to the studies' discounts.
+
+        Examples:
+            >>> history = [{"events": 30, "n": 60}, {"events": 25, "n": 90}]
+            >>> prior = pp.PowerPrior("beta-binomial", historical=history)
+            >>> len(pp.Shared().learning(prior.problem).priors)
+            1
+        """
         layout = self.layout(problem)
         rules = [entry for entry in layout if isinstance(entry, Learned)]
         # Studies that share a rule share its prior's tables.
@@ -119,8 +145,22 @@ class Fixed(PerStudy):
 class Learned(PerStudy):
     """The normalized power prior: each study has its own discount, learned from the current data.
 
-    The prior is Beta(`alpha`, `beta`), or a continuous SciPy distribution on [0, 1] given in place
-    of `alpha`. `upper` truncates it.
+    Args:
+        alpha: The first shape of each discount's Beta prior, or in its place a continuous SciPy
+            distribution within [0, 1].
+        beta: The second shape.
+        upper: Truncates the prior, so that no discount exceeds it.
+
+    Raises:
+        InputError: A shape is outside [1e-6, 1e9], `upper` is outside (0, 1], or the distribution
+            is not valid.
+
+    Examples:
+        >>> history = [{"events": 30, "n": 60}, {"events": 25, "n": 90}]
+        >>> current = {"events": 14, "n": 50}
+        >>> fit = pp.fit("beta-binomial", historical=history, current=current)
+        >>> [round(a.mean(), 3) for a in fit.given(pp.Learned(2, 2)).discounts]
+        [0.446, 0.56]
     """
 
     name = "learned"
@@ -138,12 +178,14 @@ class Learned(PerStudy):
 
     @property
     def prior(self) -> DiscountPrior:
+        """One discount's prior, in the form that quadrature rules take."""
         if isinstance(self.alpha, float):
             return beta_prior(self.alpha, self.beta, self.upper)
         return DiscountPrior(self.alpha, self.upper)
 
     @property
     def prior_name(self) -> str:
+        """The prior as text, such as "Beta(1, 1) up to 0.8"."""
         shapes = isinstance(self.alpha, float)
         name = f"Beta({self.alpha:.10g}, {self.beta:.10g})" if shapes else _name(self.alpha)
         return name + (f" up to {self.upper:.10g}" if self.upper < 1 else "")
@@ -202,9 +244,23 @@ class Each(PerStudy):
 
 @attrs.frozen
 class Unnormalized(Learned):
-    """The joint power prior without 1 / C(a). It takes the arguments of `Learned`.
+    """The joint power prior without 1 / C(a). Use it only to reproduce other analyses.
 
-    The discount's real prior is then the stated one times C(a), which is what results report.
+    The discount's real prior is the stated one times C(a), which is what results report. It needs a
+    proper baseline.
+
+    Args:
+        alpha: The first shape of the stated Beta prior, or a distribution, as in `Learned`.
+        beta: The second shape.
+        upper: Truncates the prior, so that no discount exceeds it.
+
+    Raises:
+        InputError: As for `Learned`.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> round(prior.given(pp.Unnormalized(1, 1)).discounts[0].mean(), 3)
+        0.242
     """
 
     name = "unnormalized"

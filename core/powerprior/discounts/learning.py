@@ -36,21 +36,33 @@ _MOST_LOST = 1e-4
 
 @attrs.frozen(eq=False, slots=False)
 class Learning:
-    """Variables with independent `priors`, and the discounts that they stand for.
+    """Variables with independent priors, and the discounts that they stand for.
 
-    Study k takes the variable `sources[k]`, or `fixed[k]` where that index is -1. A rule with
-    another map overrides `discounts` and `marginals`.
+    A rule with another map from variables to discounts overrides `discounts` and `marginals`.
+
+    Args:
+        problem: The model and the studies.
+        priors: Each variable's prior, such as `Learned(2, 3).prior`.
+        sources: For each study, the index of its variable, or -1 if its discount is fixed.
+        fixed: For each study, the discount that it has where its source is -1.
+        normalized: False integrates the joint prior that leaves out 1 / C(a).
     """
 
     problem: Problem
     priors: tuple[DiscountPrior, ...]
     sources: Array
     fixed: Array
-    #: False integrates the joint prior that leaves out 1 / C(a).
     normalized: bool = True
 
     def discounts(self, variables: Array) -> Array:
-        """The studies' discounts at each row of variables."""
+        """The map from the variables to the discounts.
+
+        Args:
+            variables: With shape (nodes, variables).
+
+        Returns:
+            The discounts, with shape (nodes, studies).
+        """
         if self._is_one_each:
             return variables
         return np.where(self.sources < 0, self.fixed, variables[:, self.sources])
@@ -60,16 +72,40 @@ class Learning:
         return list(self.sources) == list(range(len(self.sources)))
 
     def marginals(self, integral: Integral) -> tuple[Distribution, ...]:
+        """The discounts' distributions, once the variables are integrated.
+
+        Args:
+            integral: The quadrature rule's answer.
+
+        Returns:
+            A distribution for each study.
+        """
         return self.by_study(integral.marginals)
 
     def by_study(self, variables: Sequence[Distribution]) -> tuple[Distribution, ...]:
-        """Each study's discount, from the distribution of each variable."""
+        """Hand each study its variable's distribution.
+
+        Args:
+            variables: A distribution for each variable.
+
+        Returns:
+            One for each study, which is a single point for a fixed discount.
+        """
         return tuple(
             variables[source] if source >= 0 else Atoms.at(value)
             for source, value in zip(self.sources, self.fixed, strict=True)
         )
 
     def log_value(self, variables: Array, complements: Array) -> Array:
+        """The log integrand.
+
+        Args:
+            variables: With shape (nodes, variables).
+            complements: 1 less each variable.
+
+        Returns:
+            log m(D | a) at each node, plus log C(a) if the prior is not `normalized`.
+        """
         discounts = self.discounts(variables)
         logs = self.problem.log_marginal(discounts)
         return logs if self.normalized else logs + self.problem.log_normalizer(discounts)
@@ -92,6 +128,7 @@ class Learning:
 
     @property
     def integrand(self) -> Integrand:
+        """The function and the priors, as a quadrature rule takes them."""
         plane = None
         if self.sums:
             plane = self.sums.plane if self.normalized else self.sums.unnormalized_plane
@@ -105,6 +142,7 @@ class Learning:
         return np.array([high, low + FLOOR * math.exp(_LOG_STEP), low + FLOOR])
 
     def check(self) -> None:
+        """Raise `ImproperError` unless the power prior is proper at every discount above 0."""
         problem = self.problem
         if problem.baseline_is_proper:
             return
@@ -167,7 +205,17 @@ class Learning:
         )
 
     def integrate(self, integrand: Integrand) -> tuple[str, Integral]:
-        """The name of the rule that did best, and its answer."""
+        """Try the quadrature rules in turn.
+
+        Args:
+            integrand: What to integrate.
+
+        Returns:
+            The name of the rule that did best, and its answer.
+
+        Raises:
+            ToleranceError: None met the problem's tolerance.
+        """
         settings = self.problem.settings
         name, best = "", None
         for rule in [settings.quadrature] if settings.quadrature else default_rules(integrand):
@@ -182,9 +230,13 @@ class Learning:
         return name, best
 
     def decay(self, studies: Array) -> float:
-        """d, if the chance that all these studies' discounts are within x of their least is x ** d.
+        """How rarely some studies' discounts are all near their least.
 
-        `studies` is a mask. The chance is that of the likeliest way in which it can happen.
+        Args:
+            studies: A mask over the studies.
+
+        Returns:
+            d, if the chance that they are all within x of it is x ** d, in the likeliest way.
         """
         highest, near, lowest = self._ends
         shapes = np.array([prior.end_shapes[0] for prior in self.priors])

@@ -52,6 +52,17 @@ class Ordered(DiscountRule):
         concentration: The Dirichlet parameter of each step from 0, through the discounts, to 1:
             one number for all, or one more than there are studies.
         upper: Truncates the prior, so that no discount exceeds it.
+
+    Raises:
+        InputError: `order` is empty, `concentration` has the wrong length, or a number is out of
+            range. An order that does not match the history is refused when the prior is built.
+
+    Examples:
+        >>> history = [{"events": 30, "n": 60}, {"events": 25, "n": 90}]
+        >>> current = {"events": 14, "n": 50}
+        >>> fit = pp.fit("beta-binomial", historical=history, current=current)
+        >>> [round(a.mean(), 3) for a in fit.given(pp.Ordered([0, 1])).discounts]
+        [0.311, 0.684]
     """
 
     name = "ordered"

@@ -60,16 +60,23 @@ class Settings:
 
 @attrs.frozen(eq=False, slots=False)
 class Problem:
-    """A model, its history and any current data. Discounts have one column for each study."""
+    """A model, its history and any current data. Discounts have one column for each study.
+
+    Attributes:
+        model: The model.
+        historical: The historical studies.
+        current: The current studies. There are none for a prior.
+        settings: The tolerance, the quadrature rule and the seed.
+        log_factor: The log of a function of the posterior at given discounts. It multiplies the
+            evidence there, so that a rule's own integration averages it over the discounts.
+        bound: The model bound to its history. A copy with other current data keeps it.
+    """
 
     model: Model
     historical: tuple[Study, ...]
     current: tuple[Study, ...] = ()
     settings: Settings = Settings()
-    #: The log of a function of the posterior at given discounts. It multiplies the evidence there,
-    #: so that a rule's own integration averages it over the discounts.
     log_factor: Callable[[Posteriors], Values] | None = None
-    #: A copy with other current data keeps it, so that the history is bound once.
     bound: BoundModel = attrs.field(default=None, repr=False)
 
     def __attrs_post_init__(self) -> None:
@@ -79,42 +86,102 @@ class Problem:
 
     @functools.cached_property
     def has_current(self) -> bool:
+        """Whether any current study holds data."""
         return any(self.model.size(study) != 0 for study in self.current)
 
     @functools.cached_property
     def baseline_is_proper(self) -> bool:
+        """Whether the baseline integrates to 1."""
         return bool(self.model.bind(()).at(np.zeros(0)).is_proper)
 
     def posteriors(self, discounts: Array) -> Posteriors:
-        """The posterior at these discounts, or at each row of them."""
+        """The posterior at given discounts.
+
+        Args:
+            discounts: One for each study, or rows of them.
+
+        Returns:
+            One posterior, or a batch with one for each row. They may be improper.
+        """
         return self.bound.at(discounts, self.current)
 
     def marginal_at(self, discount: float, parameter: str) -> Distribution | None:
-        """A parameter's posterior when every study has this discount. None if it is improper."""
+        """A parameter's posterior when every study has the same discount.
+
+        Args:
+            discount: That discount.
+            parameter: The parameter's name.
+
+        Returns:
+            Its distribution, or None if that is improper.
+        """
         posterior = self.posteriors(np.full(len(self.historical), discount))
         return posterior.marginal(parameter) if posterior.is_proper else None
 
     def log_marginal(self, discounts: Array) -> Array:
-        """log m(D | a). The caller has made sure that the power prior is proper there."""
+        """log m(D | a), plus any `log_factor`.
+
+        Args:
+            discounts: Rows of discounts, at which the power prior must be proper.
+
+        Returns:
+            A value for each row.
+        """
         logs = self.bound.log_evidence(discounts, self.current)
         if self.log_factor:
             logs = logs + self.log_factor(self.posteriors(discounts))
         return np.asarray(logs + np.zeros(discounts.shape[:-1]))
 
     def log_normalizer(self, discounts: Array) -> Array:
-        """log C(a)."""
+        """log C(a).
+
+        Args:
+            discounts: Rows of discounts.
+
+        Returns:
+            A value for each row.
+
+        Raises:
+            ImproperError: The baseline is improper.
+        """
         self.require_proper_baseline("the normalizing constant C(a)")
         return np.asarray(self.bound.log_normalizer(discounts) + np.zeros(discounts.shape[:-1]))
 
     def require_proper_baseline(self, quantity: str) -> None:
+        """Refuse an improper baseline.
+
+        Args:
+            quantity: What needs a proper one, for the message.
+
+        Raises:
+            ImproperError: The baseline is improper.
+        """
         if not self.baseline_is_proper:
             raise self.improper(f"{quantity} needs a proper baseline, and this one is improper")
 
     def improper(self, cause: str) -> ImproperError:
+        """The refusal for something improper.
+
+        Args:
+            cause: The start of the message, which goes on to name the model and its baseline.
+
+        Returns:
+            The error, for the caller to raise.
+        """
         return ImproperError(f"{cause}: {self.model.name!r} with {describe(self.model.baseline)}")
 
     def proper_posteriors(self, discounts: Array) -> Posteriors:
-        """As `posteriors`, but an improper one is refused."""
+        """As `posteriors`, but an improper one is refused.
+
+        Args:
+            discounts: One for each study, or rows of them.
+
+        Returns:
+            One posterior, or a batch with one for each row.
+
+        Raises:
+            ImproperError: One of them is improper.
+        """
         found = self.posteriors(discounts)
         if not np.asarray(found.is_proper).all():
             which = "posterior" if self.current else "prior"
@@ -124,14 +191,35 @@ class Problem:
         return found
 
     def at(self, discounts: ArrayLike) -> Weighted:
-        """The result at one fixed discount for each study."""
+        """The result at fixed discounts.
+
+        Args:
+            discounts: One number for all studies, or one for each.
+
+        Returns:
+            A rule's answer.
+
+        Raises:
+            ImproperError: The posterior is improper.
+        """
         row = np.full(len(self.historical), discounts, dtype=float)
         found = self.proper_posteriors(row[None])
         log_evidence = float(self.log_marginal(row)) if self.bound.at(row).is_proper else None
         return self._among(found, row[None], np.ones(1), tuple(map(Atoms.at, row)), log_evidence)
 
     def among(self, rows: Array, probabilities: Array) -> Weighted:
-        """The result when the discounts are one of `rows`, with these prior probabilities."""
+        """The result when the discounts are one of a few sets.
+
+        Args:
+            rows: The sets, with shape (sets, studies).
+            probabilities: Each set's prior probability.
+
+        Returns:
+            A rule's answer, with the sets weighted by their posterior probabilities.
+
+        Raises:
+            ImproperError: The prior is improper at one of the sets.
+        """
         rows, probabilities = rows[probabilities > 0], probabilities[probabilities > 0]
         if len(rows) == 1:
             return self.at(rows[0])
@@ -163,31 +251,48 @@ def _draw_rows(rows: Array, weights: Array, size: int, rng: np.random.Generator)
 
 @attrs.frozen(eq=False, slots=False)
 class Weighted:
-    """A prior or posterior, as the weighted posteriors at some discounts: a rule's answer."""
+    """A prior or posterior, as the weighted posteriors at some discounts: a rule's answer.
+
+    Attributes:
+        problem: What was solved.
+        posteriors: The batch of posteriors, one at each set of discounts.
+        weights: Their weights, which total 1.
+        discounts: Each historical study's discount.
+        draw_discounts: Takes a size and a generator, and gives joint draws with shape (size,
+            studies).
+        log_evidence: The log probability of the current data. None where it needs a proper
+            baseline.
+        error: The rule's error and the model's together.
+        quadrature: The quadrature rule's name, if one ran.
+        dimension: The number of discounts that it integrated.
+        limits: For each parameter, a mean or variance that diverges although the finite sum does
+            not.
+        decay: `Learning.decay`, where discounts are continuous.
+    """
 
     problem: Problem
     posteriors: Posteriors
     weights: Array = attrs.field(converter=read_only)
-    #: Each historical study's discount.
     discounts: tuple[Distribution, ...]
-    #: Takes a size and a generator, and gives joint draws with shape (size, studies).
     draw_discounts: Callable[[int, np.random.Generator], Array]
-    #: None where it needs a proper baseline.
     log_evidence: float | None
-    #: The rule's error and the model's together.
     error: float = 0.0
-    #: The quadrature rule's name, if one ran, and the number of discounts that it integrated.
     quadrature: str | None = None
     dimension: int = 0
-    #: For each parameter, a mean or variance that diverges although the finite sum does not.
     limits: dict[str, Limits] = attrs.Factory(dict)
-    #: `Learning.decay`, where discounts are continuous.
     decay: Callable[[Array], float] | None = None
     #: Distributions already built, each with the posteriors and weights that it is of.
     _known: dict[str, tuple[Posteriors, Array, Distribution]] = attrs.field(factory=dict)
 
     def marginal(self, parameter: str) -> Distribution:
-        """One parameter's distribution."""
+        """One parameter's distribution.
+
+        Args:
+            parameter: Its name.
+
+        Returns:
+            The mixture over the discounts.
+        """
         known = self._known.get(parameter)
         if not (known and known[0] is self.posteriors and known[1] is self.weights):
             limits = self.limits.get(parameter, (None, None))
@@ -196,13 +301,28 @@ class Weighted:
         return known[2]
 
     def draw(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        """Joint draws of the parameters and, under the name "discount", of any discounts."""
+        """Joint draws of the parameters and the discounts.
+
+        Args:
+            size: The number of draws.
+            rng: The source of randomness.
+
+        Returns:
+            An array for each parameter and, with a history, one under "discount".
+        """
         discounts = self.draw_discounts(size, rng)
         drawn = self.problem.posteriors(discounts).draw(rng)
         return drawn | ({"discount": discounts} if self.discounts else {})
 
     def predictives(self, planned: Study) -> dict[str, Distribution]:
-        """The distribution of each outcome of a new study."""
+        """What a new study would show.
+
+        Args:
+            planned: The study. Its outcomes are not read.
+
+        Returns:
+            The distribution of each outcome, by name.
+        """
         model = self.problem.model
         limits = self.limits.get(model.parameters[0], (None, None))
         return predictives(model, self.posteriors, planned, self.weights, limits, self.draw)

@@ -24,7 +24,23 @@ from powerprior.distributions.base import Distribution
 
 @attrs.frozen
 class Shared(Learned):
-    """One learned discount for all studies. It takes the arguments of `Learned`."""
+    """One learned discount for all studies.
+
+    Args:
+        alpha: The first shape of its Beta prior, or a distribution, as in `Learned`.
+        beta: The second shape.
+        upper: Truncates the prior, so that the discount does not exceed it.
+
+    Raises:
+        InputError: As for `Learned`.
+
+    Examples:
+        >>> history = [{"events": 30, "n": 60}, {"events": 25, "n": 90}]
+        >>> current = {"events": 14, "n": 50}
+        >>> fit = pp.fit("beta-binomial", historical=history, current=current)
+        >>> [round(a.mean(), 3) for a in fit.given(pp.Shared()).discounts]
+        [0.519, 0.519]
+    """
 
     name = "shared"
 
@@ -41,6 +57,15 @@ class Robust(DiscountRule):
         weight: The prior probability of full borrowing. The baseline, which must be proper, has
             the rest.
         upper: The discount that full borrowing stands for.
+
+    Raises:
+        InputError: `weight` is outside [0, 1], or `upper` is outside (0, 1].
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> round(fit.given(pp.Robust(0.5)).discounts[0].mean(), 3)  # P(borrowing | data)
+        0.752
     """
 
     name = "robust"

@@ -21,7 +21,15 @@ LEVELS = np.array([0.025, 0.5, 0.975])
 
 
 class Figures(NamedTuple):
-    """What a summary shows of a distribution. An undefined moment is NaN."""
+    """What a summary shows of a distribution. An undefined moment is NaN.
+
+    Attributes:
+        mean: The mean.
+        sd: The standard deviation.
+        lower: The 2.5% point.
+        median: The 50% point.
+        upper: The 97.5% point.
+    """
 
     mean: float
     sd: float
@@ -35,7 +43,19 @@ class Figures(NamedTuple):
         return max(self.sd if math.isfinite(self.sd) else (self.upper - self.lower) / 4, 1e-150)
 
     def distance(self, other: Figures) -> float:
-        """The largest difference in a finite figure, beyond the rounding of that figure."""
+        """How far these figures are from others.
+
+        Args:
+            other: Those of another distribution.
+
+        Returns:
+            The largest difference in a finite figure, beyond the rounding of that figure.
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> round(theta.figures.distance(theta.figures._replace(mean=0.4)), 3)
+            0.03
+        """
         pairs = [(x, y) for x, y in zip(self, other, strict=True) if math.isfinite(x)]
         return max(0.0, *(abs(x - y) - 16 * math.ulp(x) for x, y in pairs))
 
@@ -62,9 +82,11 @@ class Distribution(abc.ABC):
     `_ppf`, `_isf` and `_rvs` where it has closed forms. The primitives see only points in the
     support and probabilities inside (0, 1). A moment is `inf` where it diverges, and NaN where it
     is undefined, which the public method turns into an error.
+
+    Attributes:
+        discrete: True for a distribution on whole numbers. `pdf` is then the probability of each.
     """
 
-    #: True for a distribution on whole numbers. `pdf` is then the probability of each.
     discrete: ClassVar[bool] = False
 
     @abc.abstractmethod
@@ -167,7 +189,22 @@ class Distribution(abc.ABC):
         return self.ppf(0.5)
 
     def logpdf(self, x: ArrayLike) -> Values:
-        """The log density, or the log probability for a discrete distribution."""
+        """The log density, or the log probability for a discrete distribution.
+
+        Args:
+            x: A value or an array.
+
+        Returns:
+            A float, or an array in the shape of `x`. It is `-inf` outside the support.
+
+        Raises:
+            InputError: `x` is NaN or not a number.
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> round(theta.logpdf(0.3), 3)
+            1.245
+        """
         x = _points(x)
         low, high = self.support()
         outside = (x < low) | (x > high) | np.isinf(x)
@@ -176,39 +213,160 @@ class Distribution(abc.ABC):
         return _evaluate(self._logpdf, x, outside, -np.inf, self._inner_point())
 
     def pdf(self, x: ArrayLike) -> Values:
-        """The density, or the probability for a discrete distribution."""
+        """The density, or the probability for a discrete distribution.
+
+        Args:
+            x: A value or an array.
+
+        Returns:
+            A float, or an array in the shape of `x`. It is 0 outside the support.
+
+        Raises:
+            InputError: `x` is NaN or not a number.
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> theta.pdf([0.2, 0.3, 0.4]).round(3)
+            array([0.766, 3.475, 3.928])
+        """
         with np.errstate(over="ignore"):
             return _plain(np.exp(self.logpdf(x)))
 
     def pmf(self, x: ArrayLike) -> Values:
-        """The probability of a value of a discrete distribution."""
+        """The probability of a value of a discrete distribution.
+
+        Args:
+            x: A value or an array.
+
+        Returns:
+            P(X = x), as a float or in the shape of `x`.
+
+        Raises:
+            UndefinedError: The distribution is continuous.
+            InputError: `x` is NaN or not a number.
+
+        Examples:
+            >>> fit = pp.fit("beta-binomial", current={"events": 9, "n": 25})
+            >>> round(fit.predictive(n=10).pmf(4), 3)
+            0.21
+        """
         if not self.discrete:
             raise UndefinedError("this distribution is not on whole numbers; use pdf")
         return self.pdf(x)
 
     def cdf(self, x: ArrayLike) -> Values:
-        """P(X <= x)."""
+        """The lower tail.
+
+        Args:
+            x: A value or an array.
+
+        Returns:
+            P(X <= x), as a float or in the shape of `x`.
+
+        Raises:
+            InputError: `x` is NaN or not a number.
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> round(theta.cdf(0.5), 3)
+            0.916
+        """
         return self._tail(x, upper=False)
 
     def sf(self, x: ArrayLike) -> Values:
-        """P(X > x)."""
+        """The upper tail. Prefer it to `1 - cdf(x)`, which loses the digits of a small one.
+
+        Args:
+            x: A value or an array.
+
+        Returns:
+            P(X > x), as a float or in the shape of `x`.
+
+        Raises:
+            InputError: `x` is NaN or not a number.
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> round(theta.sf(0.25), 3)
+            0.909
+        """
         return self._tail(x, upper=True)
 
     def ppf(self, q: ArrayLike) -> Values:
-        """The value below which the probability is `q`."""
+        """The quantile function, the inverse of `cdf`.
+
+        Args:
+            q: A probability or an array of them.
+
+        Returns:
+            The least x with P(X <= x) >= q, as a float or in the shape of `q`.
+
+        Raises:
+            InputError: `q` is outside [0, 1].
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> theta.ppf([0.025, 0.5, 0.975]).round(3)
+            array([0.202, 0.367, 0.557])
+        """
         return self._quantile(q, self._ppf, self.support())
 
     def isf(self, q: ArrayLike) -> Values:
-        """The value above which the probability is `q`."""
+        """The upper quantile function, the inverse of `sf`.
+
+        Args:
+            q: A probability or an array of them.
+
+        Returns:
+            The least x with P(X > x) <= q, as a float or in the shape of `q`.
+
+        Raises:
+            InputError: `q` is outside [0, 1].
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> round(theta.isf(0.025), 3)
+            0.557
+        """
         return self._quantile(q, self._isf, self.support()[::-1])
 
     def interval(self, confidence: ArrayLike = 0.95) -> tuple[Values, Values]:
-        """The interval with equal tails that holds `confidence` of the probability."""
+        """The interval with equal tails.
+
+        Args:
+            confidence: The probability that it holds, or an array of them.
+
+        Returns:
+            Its lower and upper end.
+
+        Raises:
+            InputError: `confidence` is outside [0, 1].
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> [round(end, 3) for end in theta.interval(0.9)]
+            [0.226, 0.526]
+        """
         tail = (1 - _probabilities("confidence", confidence)) / 2
         return self.ppf(tail), self.ppf(1 - tail)
 
     def hpd(self, confidence: ArrayLike = 0.95) -> tuple[Values, Values]:
-        """The shortest single interval that holds `confidence` of the probability."""
+        """The shortest single interval. With one mode it is the region of highest density.
+
+        Args:
+            confidence: The probability that it holds, or an array of them.
+
+        Returns:
+            Its lower and upper end.
+
+        Raises:
+            InputError: `confidence` is outside (0, 1].
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> [round(end, 3) for end in theta.hpd(0.9)]
+            [0.219, 0.519]
+        """
         levels = _probabilities("confidence", confidence)
         if (levels == 0).any():
             raise InputError("confidence must be above 0, got 0")
@@ -216,7 +374,23 @@ class Distribution(abc.ABC):
         return _plain(ends[0].reshape(levels.shape)), _plain(ends[1].reshape(levels.shape))
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Values:
-        """Random draws. `random_state` is a seed or a NumPy generator."""
+        """Independent random draws.
+
+        Args:
+            size: Their number or shape. The default is one draw.
+            random_state: A seed or a NumPy generator. Without it each call differs.
+
+        Returns:
+            A float, or an array of that shape.
+
+        Raises:
+            InputError: `size` or `random_state` is not valid.
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> round(float(theta.rvs(4000, random_state=1).mean()), 2)
+            0.37
+        """
         with np.errstate(all="ignore"):
             try:
                 shape = self._shape() if size is None else np.broadcast_shapes(size)

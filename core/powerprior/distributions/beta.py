@@ -51,7 +51,17 @@ def large_beta_cdf(alpha: Values, beta: Values, x: Values) -> Array:
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Beta(Distribution):
-    """Beta(alpha, beta)."""
+    """The Beta distribution. Arrays of shapes, which are not checked, give a batch.
+
+    Args:
+        alpha: The first shape, above 0.
+        beta: The second shape, above 0.
+
+    Examples:
+        >>> from powerprior.plugin import Beta
+        >>> round(Beta(13, 29).sf(0.25), 3)
+        0.794
+    """
 
     alpha: Values
     beta: Values

@@ -25,7 +25,20 @@ _SCORE_EDGES = np.array([-30.0, -15, -8, -4, 0, 4, 8, 15, 30])
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Compound(Distribution):
-    """The distribution of a draw from `given(theta)`, where theta is drawn from `theta`."""
+    """The distribution of a draw from `given(theta)`, where theta is drawn from `theta`.
+
+    Args:
+        given: Takes an array of theta, and gives the batch of distributions at those values.
+        theta: The continuous distribution to average over.
+
+    Examples:
+        >>> from scipy import stats
+        >>> from powerprior.plugin import Compound, Gamma, ScipyDistribution
+        >>> def count(rate):
+        ...     return ScipyDistribution(stats.poisson, 20 * rate)
+        >>> round(Compound(count, Gamma(90, 200)).cdf(5), 3)
+        0.128
+    """
 
     given: Callable[[Values], Distribution]
     theta: Distribution

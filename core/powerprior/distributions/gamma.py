@@ -34,7 +34,17 @@ def _gamma_tail(shape: Values, x: Values, *, upper: bool) -> Values:
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Gamma(Distribution):
-    """Gamma(shape, rate)."""
+    """The gamma distribution. Arrays of parameters, which are not checked, give a batch.
+
+    Args:
+        shape: The shape, above 0.
+        rate: The rate, above 0. The mean is `shape / rate`.
+
+    Examples:
+        >>> from powerprior.plugin import Gamma
+        >>> [round(end, 3) for end in Gamma(90, 200).interval()]
+        [0.362, 0.548]
+    """
 
     shape: Values
     rate: Values

@@ -40,9 +40,19 @@ def is_continuous(distribution: Any) -> bool:
 
 @attrs.frozen(eq=False, repr=False, init=False)
 class ScipyDistribution(Distribution):
-    """A `scipy.stats` family at given parameters: `ScipyDistribution(stats.gamma, a, scale=s)`.
+    """A `scipy.stats` distribution, behind the `Distribution` interface.
 
-    A frozen distribution, or one of the newer kind such as `stats.Normal(mu=1)`, comes alone.
+    Args:
+        family: A family such as `stats.gamma`. A frozen distribution, or one of the newer kind such
+            as `stats.Normal(mu=1)`, comes without further arguments.
+        *args: The family's shapes.
+        **keywords: Its other parameters, such as `loc` and `scale`.
+
+    Examples:
+        >>> from scipy import stats
+        >>> from powerprior.plugin import ScipyDistribution
+        >>> round(ScipyDistribution(stats.t, 24, loc=1.2, scale=0.5).sf(0), 3)
+        0.988
     """
 
     family: Any
@@ -99,10 +109,22 @@ class ScipyDistribution(Distribution):
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Transformed(Distribution):
-    """The distribution of `forward(X)` for a continuous `base` and a monotone `forward`.
+    """The distribution of `forward(X)`. Its moments are integrated over the quantiles of X.
 
-    `log_slope(y)` is the log of the absolute derivative of `inverse` at y. Use named functions,
-    not lambdas, so that results pickle. The moments are integrated over the quantiles of `base`.
+    Use named functions, not lambdas, so that results pickle.
+
+    Args:
+        base: The distribution of X, which is continuous.
+        forward: A rising or falling function of arrays.
+        inverse: Its inverse.
+        log_slope: Takes y, and gives the log of the absolute derivative of `inverse` there.
+
+    Examples:
+        >>> import numpy as np
+        >>> from powerprior.plugin import Gamma, Transformed
+        >>> log_rate = Transformed(Gamma(90, 200), np.log, np.exp, log_slope=np.positive)
+        >>> round(log_rate.mean(), 3)
+        -0.804
     """
 
     base: Distribution

@@ -38,7 +38,14 @@ TOLERANCE = 1e-9
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Contrast(Printable, Distribution):
-    """The distribution of a difference, ratio or odds ratio of two independent arms."""
+    """The distribution of a difference, ratio or odds ratio of two independent arms.
+
+    Attributes:
+        treatment: The treatment arm.
+        control: The control arm.
+        scale: The scale on which they are compared.
+        parameter: Which of the model's parameters. None is the first.
+    """
 
     treatment: ArmLike
     control: ArmLike
@@ -144,11 +151,27 @@ def contrast(
     """The distribution of the effect of `treatment` against `control`, by integration.
 
     Args:
-        treatment: A fit, a power prior, or a continuous distribution.
+        treatment: A fit, a power prior, or a continuous distribution of ours, such as `fit.theta`.
         control: The same, independent of the treatment arm.
         scale: "difference", "ratio" or "odds-ratio".
         parameter: Which of the model's parameters. The default is the first.
         tolerance: The largest error in a probability that the integration may add.
+
+    Returns:
+        A distribution, with `mean`, `interval`, `sf` and the rest. It prints as a table.
+
+    Raises:
+        InputError: An arm is not continuous, the arms' parameters are different quantities, or the
+            scale is unknown or does not suit their range.
+        ImproperError: An arm is an improper prior.
+
+    Examples:
+        >>> treated = pp.fit("beta-binomial", current={"events": 28, "n": 50})
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> control = prior.update({"events": 9, "n": 25})
+        >>> effect = pp.contrast(treatment=treated, control=control, scale="difference")
+        >>> round(effect.mean(), 3), round(effect.sf(0), 3)
+        (0.217, 0.984)
     """
     scale = as_scale(scale)
     arms = marginal_of(treatment, parameter), marginal_of(control, parameter)

@@ -31,11 +31,17 @@ _TIE = 4e-10  # as a share of the tail that a criterion leaves
 
 @attrs.frozen(repr=False)
 class Criterion(Printable):
-    """One inequality: P(quantity is on `side` of `margin`) > `probability`."""
+    """One inequality: P(quantity is on `side` of `margin`) > `probability`.
 
-    #: None for a claim about one arm.
+    Attributes:
+        scale: The scale of the contrast, or None for a claim about one arm.
+        side: "above" or "below".
+        margin: The value that the quantity is compared with.
+        probability: What the probability of the claim must exceed.
+        parameter: Which of the model's parameters. None is the first.
+    """
+
     scale: Scale | None
-    #: "above" or "below".
     side: str
     margin: float
     probability: float
@@ -44,7 +50,24 @@ class Criterion(Printable):
     def quantity(
         self, *, treatment: ArmLike | None = None, control: ArmLike | None = None
     ) -> Distribution:
-        """The distribution that the claim is about: a contrast, or one arm's parameter."""
+        """The distribution that the claim is about.
+
+        Args:
+            treatment: The treatment arm.
+            control: The control arm. A claim with no scale takes only one of the two.
+
+        Returns:
+            Their contrast, or the one arm's parameter.
+
+        Raises:
+            InputError: The arms do not match the claim.
+
+        Examples:
+            >>> fit = pp.fit("beta-binomial", current={"events": 9, "n": 25})
+            >>> (criterion,) = pp.Success(above=0.25, probability=0.9).criteria
+            >>> round(criterion.quantity(treatment=fit).mean(), 3)
+            0.37
+        """
         arms = [arm for arm in (treatment, control) if arm is not None]
         if self.scale is None and len(arms) == 1:
             return marginal_of(arms[0], self.parameter)
@@ -60,11 +83,34 @@ class Criterion(Printable):
         )
 
     def chance(self, quantity: Distribution) -> Values:
-        """The probability of the claim, given the distribution of its quantity."""
+        """The probability of the claim.
+
+        Args:
+            quantity: The distribution that the claim is about.
+
+        Returns:
+            Its tail on the claim's side of the margin.
+
+        Examples:
+            >>> theta = pp.fit("beta-binomial", current={"events": 9, "n": 25}).theta
+            >>> round(pp.Success(above=0.25, probability=0.9).criteria[0].chance(theta), 3)
+            0.909
+        """
         return quantity.sf(self.margin) if self.side == "above" else quantity.cdf(self.margin)
 
     def surplus(self, chance: float) -> float:
-        """Above 0 if this probability meets the criterion. A tie, within rounding, does not."""
+        """How far a probability is above the one that is needed.
+
+        Args:
+            chance: The probability of the claim.
+
+        Returns:
+            A number above 0 if that meets the criterion. A tie, within rounding, does not.
+
+        Examples:
+            >>> round(pp.Success(above=0, probability=0.95).criteria[0].surplus(0.97), 3)
+            0.02
+        """
         return chance - self.probability - _TIE * min(self.probability, 1 - self.probability)
 
     @property
@@ -102,6 +148,16 @@ class Success(Printable):
         probability: The posterior probability that the claim must exceed.
         scale: "difference", "ratio" or "odds-ratio" to compare two arms. None for one arm.
         parameter: Which of the model's parameters. The default is the first.
+
+    Raises:
+        InputError: There is not exactly one of `above` and `below`, `probability` is missing or not
+            strictly between 0 and 1, the scale is unknown, or a ratio's margin is not above 0.
+
+    Examples:
+        >>> pp.Success(above=-0.03, probability=0.95, scale="difference")
+        P(treatment - control > -0.03) > 0.95
+        >>> pp.Success(above=[0.2, 0.3], probability=[0.95, 0.5])
+        P(theta > 0.2) > 0.95 and P(theta > 0.3) > 0.5
     """
 
     criteria: tuple[Criterion, ...]
@@ -136,7 +192,21 @@ class Success(Printable):
 
     @classmethod
     def read(cls, rule: SuccessLike) -> Success:
-        """A rule from a rule, a mapping of its keywords, or a list of those that must all hold."""
+        """A rule from any of the forms in which calls and plans take one.
+
+        Args:
+            rule: A rule, a mapping of its keywords, or a list of those that must all hold.
+
+        Returns:
+            The rule.
+
+        Raises:
+            InputError: It is none of those, or a keyword is unknown or not valid.
+
+        Examples:
+            >>> pp.Success.read({"below": 1, "probability": 0.975, "scale": "ratio"})
+            P(treatment / control < 1) > 0.975
+        """
         if isinstance(rule, Success):
             return rule
         if isinstance(rule, Mapping):
@@ -161,7 +231,18 @@ class Success(Printable):
         return self._of(self.criteria + other.criteria)
 
     def about(self, parameter: str | None) -> Success:
-        """The same rule, with `parameter` in each criterion that names none."""
+        """The same rule, about one of a model's parameters.
+
+        Args:
+            parameter: Its name. A criterion that already names one keeps its own.
+
+        Returns:
+            A new rule.
+
+        Examples:
+            >>> pp.Success(below=2, probability=0.9).about("sd")
+            P(sd < 2) > 0.9
+        """
         return self._of(attrs.evolve(c, parameter=c.parameter or parameter) for c in self.criteria)
 
     @classmethod
@@ -173,7 +254,27 @@ class Success(Printable):
     def evaluate(
         self, *, treatment: ArmLike | None = None, control: ArmLike | None = None
     ) -> Verdict:
-        """Apply the rule to two fits, or to one under either name if it has no scale."""
+        """Apply the rule to two arms or, if it has no scale, to one under either name.
+
+        Args:
+            treatment: A fit, a power prior or a distribution.
+            control: The same, independent of the treatment arm.
+
+        Returns:
+            The verdict, which is true if the rule is `met`, with the `probability` of the claim.
+
+        Raises:
+            InputError: The arms do not match the rule, or cannot be compared, as in `contrast`.
+
+        Examples:
+            >>> treated = pp.fit("beta-binomial", current={"events": 28, "n": 50})
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> control = prior.update({"events": 9, "n": 25})
+            >>> rule = pp.Success(above=0, probability=0.975, scale="difference")
+            >>> verdict = rule.evaluate(treatment=treated, control=control)
+            >>> verdict.met, round(verdict.probability, 3)
+            (True, 0.984)
+        """
         known: dict[str, Distribution] = {}
         for each in self.criteria:
             if each.subject not in known:
@@ -195,12 +296,18 @@ class Verdict(Printable):
 
     With several criteria, `probability`, `effect` and `prior_probability` are those of the
     `deciding` one. They are not the probability that all the claims hold at once.
+
+    Attributes:
+        rule: The rule.
+        treatment: The treatment arm, or None.
+        control: The control arm, or None.
+        effects: For each criterion, the distribution of its quantity.
+        probabilities: For each criterion, the probability of its claim.
     """
 
     rule: Success
     treatment: ArmLike | None
     control: ArmLike | None
-    #: For each criterion, the distribution of its quantity and the probability of its claim.
     effects: tuple[Distribution, ...]
     probabilities: tuple[float, ...]
 
@@ -262,7 +369,19 @@ class Verdict(Printable):
         return self.could_change(self.numerical_error)
 
     def could_change(self, error: float) -> bool:
-        """Whether an error of this size in a probability could change the verdict."""
+        """Whether an error in a probability could change the verdict.
+
+        Args:
+            error: The error's absolute size.
+
+        Returns:
+            True if the deciding probability is closer than that to the one that is needed.
+
+        Examples:
+            >>> fit = pp.fit("beta-binomial", current={"events": 9, "n": 25})
+            >>> pp.Success(above=0.25, probability=0.9).evaluate(treatment=fit).could_change(0.01)
+            True
+        """
         needed = self.rule.criteria[self.deciding].probability
         return abs(self.probability - needed) < error
 

@@ -35,9 +35,12 @@ _TIED = 1e-10  # a score this near 0 has no sign that can be trusted
 
 
 class TippingPoints(Printable, tuple[float, ...]):
-    """The values at which the verdict flips, in rising order."""
+    """The values at which the verdict flips, in rising order.
 
-    #: "discount" or "weight".
+    Attributes:
+        varied: "discount" or "weight".
+    """
+
     varied: str
     _met_at_full: bool
 
@@ -95,6 +98,17 @@ def tipping_point(
 
     Returns:
         A sorted tuple, which is empty if the verdict never changes. Its `varied` says of what.
+
+    Raises:
+        InputError: The arms do not match the rule, no arm has a history, or `vary` is "weight" and
+            no arm has one.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> flips = pp.tipping_point(pp.Success(above=0.3, probability=0.75), treatment=fit)
+        >>> [round(discount, 3) for discount in flips]
+        [0.139]
     """
     rule, varied = Success.read(rule), what_to_vary(vary, [treatment, control])
     scores, flips = [], []

@@ -28,13 +28,18 @@ from powerprior.interfaces.bound import Posteriors
 
 @attrs.frozen(repr=False)
 class BayesFactor(Printable):
-    """How many times more probable the current data are under `numerator` than `denominator`."""
+    """How many times more probable the current data are under `numerator` than `denominator`.
+
+    Attributes:
+        numerator: The hypothesis that a factor above 1 favours, in words.
+        denominator: The other hypothesis.
+        log: The natural log, which stays finite where `value` overflows or underflows.
+        numerical_error: An estimate of the absolute error of `log`.
+    """
 
     numerator: str
     denominator: str
-    #: The natural log, which stays finite where `value` overflows or underflows.
     log: float = attrs.field(converter=float)
-    #: An estimate of the absolute error of `log`.
     numerical_error: float = attrs.field(converter=float)
 
     @property
@@ -79,9 +84,21 @@ def bayes_factor(
             parameters, the others and the discounts follow the power prior given that value.
         against: Another discount to compare the fit's with. The default is 0, no borrowing.
 
+    Returns:
+        The factor, with its `value`, `log` and `reciprocal`.
+
     Raises:
+        InputError: Both `null` and `against` are given, the null is out of range, or there is
+            neither a null nor a history.
         ImproperError: One of the two priors is improper, as no borrowing is under an improper
             baseline.
+        UndefinedError: A discount is chosen from the current data, as by `EmpiricalBayes`.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> round(pp.bayes_factor(fit).value, 2), round(pp.bayes_factor(fit, null=0.1).value, 4)
+        (2.56, 0.0038)
     """
     if not isinstance(fit, Fit):
         raise InputError(f"a Bayes factor needs a fit, got {type(fit).__name__}")

@@ -45,6 +45,10 @@ class EffectiveSampleSize(Printable):
     """Information about `theta`, in `unit`, by three methods.
 
     A figure that is undefined raises when it is read. Printing and `to_dict` give the reason.
+
+    Attributes:
+        prior: The prior that `elir` and `moment` measure.
+        fit: The fit that `borrowed` measures, or None.
     """
 
     prior: PowerPrior
@@ -158,9 +162,24 @@ class EffectiveSampleSize(Printable):
 
 
 def effective_sample_size(source: PowerPrior | Fit) -> EffectiveSampleSize:
-    """The effective sample size of a prior, or of a fit and its prior.
+    """How much a prior knows about `theta`, and how much a fit borrowed, in the data's unit.
 
-    The result has `elir` and `moment` for the prior and, for a fit, `borrowed`.
+    Args:
+        source: A power prior or a fit.
+
+    Returns:
+        The sizes `elir` and `moment` of the prior and, for a fit, `borrowed` and
+        `by_variance_ratio`. One that is undefined raises only when it is read.
+
+    Raises:
+        InputError: `source` is neither a power prior nor a fit.
+
+    Examples:
+        >>> history = {"events": 12, "n": 40}
+        >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+        >>> size = pp.effective_sample_size(prior.update({"events": 9, "n": 25}))
+        >>> round(size.borrowed, 1), round(size.elir, 1)
+        (20.0, 22.0)
     """
     if isinstance(source, Fit):
         return EffectiveSampleSize(source.prior, source)

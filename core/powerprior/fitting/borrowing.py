@@ -92,18 +92,22 @@ def moment_size(
 
 @attrs.frozen(repr=False, kw_only=True)
 class Borrowing(Printable):
-    """The effective sample size that the history added to a fit.
+    """The effective sample size that the history added to a fit. An undefined figure is None.
 
-    A figure that is undefined is None, and `reason` says why.
+    Attributes:
+        borrowed: What the history added, in `unit`. It is negative if the history widened the
+            posterior.
+        method: How that was measured: by "moments" or, if the model has no such size, "variance
+            ratio".
+        variance_ratio: The posterior variance without borrowing, over that with it.
+        current: The size of the current data, in `unit`.
+        unit: What the sizes count, such as patients.
+        reason: Why `borrowed` is None, if it is.
     """
 
-    #: What the history added, in `unit`. It is negative if the history widened the posterior.
     borrowed: float | None
-    #: How that was measured: by "moments" or, if the model has no such size, "variance ratio".
     method: str
-    #: The posterior variance without borrowing, over that with it.
     variance_ratio: float | None
-    #: The size of the current data, in `unit`.
     current: float | None
     unit: str
     reason: str | None = None

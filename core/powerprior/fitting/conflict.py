@@ -34,18 +34,24 @@ _READING = (
 
 @attrs.frozen(repr=False)
 class Conflict(Printable):
-    """The current outcome that lies furthest out in the predictive at full borrowing."""
+    """The current outcome that lies furthest out in the predictive at full borrowing.
+
+    Attributes:
+        outcome: That outcome's name.
+        side: "lower" or "upper".
+        probability: The probability of that tail, the observed value included.
+        threshold: The tail probability below which the studies conflict.
+        studies: With several studies, the check against each alone, by name. Their thresholds allow
+            for their number. A study that predicts nothing by itself is left out.
+        simulations: The number of simulated studies behind the probability, or None if it was
+            integrated.
+    """
 
     outcome: str
-    #: "lower" or "upper", and the probability of that tail, the observed value included.
     side: str
     probability: float
-    #: The tail probability below which the studies conflict.
     threshold: float
-    #: With several studies, the check against each alone, by name. Their thresholds allow for
-    #: their number. A study that predicts nothing by itself is left out.
     studies: dict[str, Conflict] = attrs.field(factory=dict, hash=False)
-    #: The number of simulated studies behind the probability, or None if it was integrated.
     simulations: int | None = None
 
     @property
@@ -141,14 +147,21 @@ def _check(problem: Problem, historical: Sequence[Study], current: Sequence[Stud
 
 @attrs.frozen(repr=False)
 class ModelCheck(Printable):
-    """One assumption of the model, tested on one study's observations."""
+    """One assumption of the model, tested on one study's observations.
+
+    Attributes:
+        study: The study's name.
+        assumption: What the model assumes, in words.
+        probability: The tail probability of the test.
+        finding: What the observations show.
+        threshold: The tail probability below which the check fails. It allows for the number of
+            checks.
+    """
 
     study: str
     assumption: str
-    #: The tail probability of the test, and what the observations show.
     probability: float
     finding: str
-    #: The tail probability below which the check fails. It allows for the number of checks.
     threshold: float
 
     @property

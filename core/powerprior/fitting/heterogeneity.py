@@ -41,12 +41,16 @@ _MOST_DATA = 1e9
 
 @attrs.frozen(repr=False)
 class Heterogeneity(Printable):
-    """Whether the historical studies disagree with each other."""
+    """Whether the historical studies disagree with each other.
 
-    #: The chance of so large a disagreement among studies that share their parameters.
-    #: None if there are not two studies to compare.
+    Attributes:
+        probability: The chance of so large a disagreement among studies that share their
+            parameters. None if there are not two studies to compare.
+        statistic: The likelihood-ratio statistic.
+        degrees_of_freedom: Those of its chi-square.
+    """
+
     probability: float | None
-    #: The likelihood-ratio statistic, and its degrees of freedom.
     statistic: float = 0.0
     degrees_of_freedom: int = 0
 

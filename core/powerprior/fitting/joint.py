@@ -46,6 +46,7 @@ class Discounts(Sequence[Distribution]):
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The studies' names, in order. One with no label is named by its place."""
         return study_names(self._studies)
 
     @overload
@@ -98,7 +99,13 @@ class Marginals(Mapping[str, Distribution]):
 
 
 class JointDistribution(Printable, abc.ABC):
-    """A distribution over the parameters and the discounts."""
+    """A distribution over the parameters and the discounts: a `PowerPrior` or a `Fit`.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> list(prior.parameters), round(prior.theta.mean(), 3), prior.discounts[0].mean()
+        (['theta'], 0.33, 0.5)
+    """
 
     problem: Problem
 
@@ -112,9 +119,25 @@ class JointDistribution(Printable, abc.ABC):
         """The answer of this one's discount rule to another problem."""
 
     def log_average(self, log_function: Callable[[Posteriors], Values]) -> tuple[float, float]:
-        """Log of the mean over the discounts of a function of the posterior, and its error.
+        """Log of the mean, over the discounts, of a function of the posterior at each.
 
         It is integrated afresh, so the function may be largest where the discounts seldom are.
+
+        Args:
+            log_function: Takes the posteriors at a batch of discounts, and gives the log at each.
+
+        Returns:
+            The log of the mean, and an estimate of its absolute error.
+
+        Raises:
+            ImproperError: The prior is improper.
+            ToleranceError: The numerical error cannot be brought within the tolerance.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> log, error = prior.log_average(lambda each: each.marginal("theta").logpdf(0.9))
+            >>> round(float(log), 3), round(prior.theta.logpdf(0.9), 3)
+            (-3.461, -3.461)
         """
         plain = self.weighted
         scaled = self._solved(attrs.evolve(self.problem, log_factor=log_function))
@@ -168,10 +191,24 @@ class JointDistribution(Printable, abc.ABC):
     def predictive(
         self, like: float | StudyLike | None = None, *, outcome: str | None = None, **size: object
     ) -> Distribution:
-        """The distribution of a new study's outcome, such as `predictive(n=10)`.
+        """The distribution of a new study's outcome.
 
-        Give the study's fields that are not random, its size, or a study to be `like`.
-        `outcome` picks among several, and defaults to the first.
+        Args:
+            like: The new study's size in the model's unit, or a study whose design it copies.
+            outcome: Which outcome, for a model that has several. The default is the first.
+            **size: In place of `like`, the study's fields that are not random, such as `n=20`.
+
+        Returns:
+            The distribution, with the parameters and the discounts integrated out.
+
+        Raises:
+            InputError: A field is missing or not valid, or the outcome is unknown.
+            ImproperError: This is an improper prior.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> prior.predictive(n=20).interval(0.9)
+            (2.0, 12.0)
         """
         read, plan = self.model.study, self.model.planned
         planned = read(like) if isinstance(like, Mapping | Study) else plan(like, **size)
@@ -181,10 +218,24 @@ class JointDistribution(Printable, abc.ABC):
         return every[outcome or next(iter(every))]
 
     def draws(self, size: int = 4000, *, seed: int = 0) -> dict[str, Array]:
-        """Joint draws of each parameter and of `discount`, as one chain.
+        """Independent joint draws of the parameters and the discounts, laid out as one chain.
 
-        A parameter has shape (1, size) and `discount` has shape (1, size, studies), which is the
-        layout that ArviZ reads.
+        Args:
+            size: The number of draws.
+            seed: The same seed gives the same draws.
+
+        Returns:
+            An array of shape (1, size) for each parameter and, with a history, one of shape (1,
+            size, studies) under "discount". ArviZ reads that layout.
+
+        Raises:
+            InputError: `size` or `seed` is not a whole number, or `size` is 0.
+            ImproperError: This is an improper prior.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> {name: values.shape for name, values in prior.draws(1000).items()}
+            {'theta': (1, 1000), 'discount': (1, 1000, 1)}
         """
         size = fields.as_count("size", fields.as_positive("size", size))
         rng = np.random.default_rng(fields.as_count("seed", seed))

@@ -37,14 +37,30 @@ DiscountLike: TypeAlias = float | str | DiscountRule | DistributionLike | Iterab
 class PowerPrior(JointDistribution):
     """A baseline prior times the discounted likelihoods of historical studies.
 
+    Its distributions, such as `theta`, are those before any current data. They raise
+    `UndefinedError`
+    if the prior is improper, or if the rule has no prior, as `EmpiricalBayes` has none.
+
     Args:
-        model: A model or its name.
-        historical: One study, a list of them, or a data frame.
-        discount: A number, a rule, or a number or `Learned` for each study. The default gives each
-            study its own uniform discount.
-        tolerance: The largest numerical error to accept.
+        model: A model from `model`, or one of the names in `models()`.
+        historical: One study as a mapping of the model's fields, a list of them, or a data frame.
+            Without a history the prior is the baseline.
+        discount: A number in [0, 1], a rule such as `Robust(0.8)` or its text, a SciPy distribution
+            as the prior, or a number or `Learned` for each study, as a list or by label. The
+            default gives each study its own uniform discount.
+        tolerance: The largest numerical error to accept, as in `fit`.
         quadrature: A quadrature rule or its name, in place of the automatic choice.
-        seed: Seeds a quasi-random rule.
+        seed: Seeds a quasi-random rule. The default is 0.
+
+    Raises:
+        InputError: The model's name, a study or an option is not valid.
+        ImproperError: The rule needs a proper baseline.
+
+    Examples:
+        >>> history = {"events": 12, "n": 40}
+        >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+        >>> [round(end, 3) for end in prior.theta.interval(0.95)]
+        [0.146, 0.522]
     """
 
     problem: Problem
@@ -81,6 +97,7 @@ class PowerPrior(JointDistribution):
 
     @functools.cached_property
     def discounts(self) -> Discounts:
+        """The prior of each study's discount, by position or label."""
         priors = self.discount.priors(self.problem) if self.historical else ()
         return Discounts(self.historical, priors)
 
@@ -97,7 +114,27 @@ class PowerPrior(JointDistribution):
         quadrature: str | Quadrature | None = None,
         seed: int | None = None,
     ) -> Fit:
-        """The posterior given one current study, or several that share the parameters."""
+        """The posterior given current data.
+
+        Args:
+            current: One study, or a list or data frame of several that share the parameters.
+            tolerance: Replaces the prior's own, for this fit.
+            quadrature: Replaces the prior's own.
+            seed: Replaces the prior's own.
+
+        Returns:
+            The fit. The prior does not change.
+
+        Raises:
+            InputError: A study or an option is not valid.
+            ImproperError: The posterior is improper.
+            ToleranceError: The numerical error cannot be brought within the tolerance.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> round(prior.update({"events": 9, "n": 25}).theta.mean(), 3)
+            0.341
+        """
         studies = self.historical + read_studies(self.model, current, "current")
         model = self.model.for_studies(studies)
         settings = _tuned(self.problem.settings, tolerance, quadrature, seed)
@@ -107,7 +144,22 @@ class PowerPrior(JointDistribution):
         return Fit(prior, problem, self._solved(problem))
 
     def replace(self, **changes: object) -> PowerPrior:
-        """The same prior with other arguments, such as `replace(discount=0.5)`."""
+        """The same prior with other arguments.
+
+        Args:
+            **changes: Any arguments of `PowerPrior`.
+
+        Returns:
+            A new prior.
+
+        Raises:
+            InputError: An argument is unknown or not valid.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> round(prior.replace(historical={"events": 20, "n": 40}).theta.mean(), 3)
+            0.5
+        """
         arguments = self.problem.settings.arguments
         arguments |= {"model": self.model, "historical": self.historical, "discount": self.discount}
         for name in changes.keys() - arguments.keys():
@@ -116,11 +168,43 @@ class PowerPrior(JointDistribution):
         return PowerPrior(**arguments)
 
     def given(self, discount: DiscountLike) -> PowerPrior:
-        """The prior at a fixed discount, or at one for each study."""
+        """The prior under another discount.
+
+        Args:
+            discount: A fixed discount, one for each study, or a rule.
+
+        Returns:
+            A new prior.
+
+        Raises:
+            InputError: The discount is not valid for this history.
+            ImproperError: The rule needs a proper baseline.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> [round(prior.given(a).theta.std(), 3) for a in (0, 0.5, 1)]
+            [0.289, 0.097, 0.07]
+        """
         return self.replace(discount=discount)
 
     def log_normalizer(self, discount: ArrayLike) -> Values:
-        """log C(a). With several studies the last axis of an array runs over them."""
+        """log C(a), where C(a) is the integral of the baseline times the discounted likelihoods.
+
+        Args:
+            discount: A number or an array. With several studies its last axis runs over them.
+
+        Returns:
+            One value for each set of discounts. The likelihoods keep their constants.
+
+        Raises:
+            InputError: A discount is outside [0, 1], or the last axis has the wrong length.
+            ImproperError: The baseline is improper.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> prior.log_normalizer([0.25, 0.5, 1]).round(3)
+            array([-1.574, -2.388, -3.714])
+        """
         return self.problem.log_normalizer(self._columns(discount))[()]
 
     def log_likelihood(
@@ -130,7 +214,24 @@ class PowerPrior(JointDistribution):
         discount: ArrayLike | None = None,
         **others: ArrayLike,
     ) -> Values:
-        """The weighted log likelihood of the history, at the fixed discount or at `discount`."""
+        """The history's log likelihood, with each study's multiplied by its discount.
+
+        Args:
+            theta: Values of the first parameter.
+            discount: As in `log_normalizer`. The default is the prior's own, which must be fixed.
+            **others: Values of the other parameters, by name.
+
+        Returns:
+            The sum over the studies, in the shape that the values and discounts broadcast to.
+
+        Raises:
+            InputError: A parameter is missing or out of range, or there is no fixed discount.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> prior.log_likelihood([0.2, 0.3], discount=0.5).round(3)
+            array([-1.559, -0.995])
+        """
         model, weights = self.model, self._weights(discount)
         given = others | ({} if theta is None else {"theta": theta})
         values = {model.parameter(name): np.asarray(value, float) for name, value in given.items()}
@@ -146,7 +247,23 @@ class PowerPrior(JointDistribution):
         return total[()]
 
     def weighted_counts(self, discount: ArrayLike | None = None) -> dict[str, Values]:
-        """The history's counts times the fixed discounts, or times `discount`."""
+        """The history's counts times their discounts, summed over the studies.
+
+        Args:
+            discount: As in `log_normalizer`. The default is the prior's own, which must be fixed.
+
+        Returns:
+            Each of the model's counts, by name.
+
+        Raises:
+            InputError: The discount is not valid, or there is no fixed one.
+            UnsupportedError: The model's data are not counts.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> {name: float(count) for name, count in prior.weighted_counts(0.25).items()}
+            {'events': 3.0, 'non_events': 7.0}
+        """
         weights = self._weights(discount)
         counts = [self.model.counts(study) for study in self.historical]
         names = counts[0] if counts else ()
@@ -167,9 +284,21 @@ class PowerPrior(JointDistribution):
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Fit(JointDistribution):
-    """The posterior of the parameters and the discounts."""
+    """The posterior of the parameters and the discounts, from `fit` or `PowerPrior.update`.
 
-    #: The power prior that the current data updated.
+    Printing it gives its `summary`.
+
+    Attributes:
+        prior: The power prior that the current data updated.
+        problem: The model, the studies and the numerical settings.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> round(fit.theta.sf(0.25), 3), round(fit.borrowing.borrowed, 1), fit.conflict.found
+        (0.912, 18.1, False)
+    """
+
     prior: PowerPrior
     problem: Problem
     _weighted: Weighted
@@ -188,13 +317,30 @@ class Fit(JointDistribution):
 
     @property
     def log_evidence(self) -> float:
-        """Log of the probability (or density) of the current data under the power prior."""
+        """Log of the probability (or density) of the current data. An improper prior raises."""
         if self.weighted.log_evidence is None:
             raise self.problem.improper("the evidence needs a proper baseline here")
         return self.weighted.log_evidence if self.problem.has_current else 0.0
 
     def log_marginal(self, discount: ArrayLike) -> Values:
-        """log m(D | a). With several studies the last axis of an array runs over them."""
+        """log m(D | a): the log evidence for the current data at fixed discounts.
+
+        Args:
+            discount: A number or an array. With several studies its last axis runs over them.
+
+        Returns:
+            One value for each set of discounts.
+
+        Raises:
+            InputError: A discount is outside [0, 1], or the last axis has the wrong length.
+            ImproperError: The prior is improper there, as at 0 under an improper baseline.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> fit = prior.update({"events": 9, "n": 25})
+            >>> fit.log_marginal([0, 0.5, 1]).round(3)
+            array([-3.258, -2.255, -2.148])
+        """
         discounts = self._columns(discount)
         if not np.all(self.problem.bound.at(discounts).is_proper):
             raise self.problem.improper("the evidence at this discount needs a proper baseline")
@@ -216,22 +362,86 @@ class Fit(JointDistribution):
         return borrowing(self)
 
     def replace(self, **changes: object) -> Fit:
-        """The fit of the same current data with other arguments of `PowerPrior`."""
+        """The fit of the same current data under another prior.
+
+        Args:
+            **changes: Any arguments of `PowerPrior`.
+
+        Returns:
+            A new fit.
+
+        Raises:
+            PowerPriorError: As in `fit`.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> fit = prior.update({"events": 9, "n": 25})
+            >>> round(fit.replace(historical={"events": 20, "n": 40}).theta.mean(), 3)
+            0.422
+        """
         settings = self.problem.settings.arguments
         return self.prior.replace(**(settings | changes)).update(self.current)
 
     def given(self, discount: DiscountLike) -> Fit:
-        """The fit at a fixed discount, or at one for each study."""
+        """The fit of the same data under another discount.
+
+        Args:
+            discount: A fixed discount, one for each study, or a rule.
+
+        Returns:
+            A new fit.
+
+        Raises:
+            PowerPriorError: As in `fit`.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> fit = prior.update({"events": 9, "n": 25})
+            >>> [round(fit.given(a).theta.mean(), 3) for a in (0, 0.5, 1)]
+            [0.37, 0.34, 0.328]
+        """
         return self.replace(discount=discount)
 
     def update(self, current: StudiesLike) -> Fit:
-        """The fit with more current data."""
+        """The fit with more current data. They count in full, and the discounts are found anew.
+
+        Args:
+            current: One study, or a list or data frame of several.
+
+        Returns:
+            A new fit, of the earlier current data and these together.
+
+        Raises:
+            PowerPriorError: As in `fit`.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> fit = prior.update({"events": 9, "n": 25})
+            >>> round(fit.update({"events": 11, "n": 25}).theta.mean(), 3)
+            0.375
+        """
         settings = self.problem.settings.arguments
         more = read_studies(self.model, current, "current")
         return self.prior.update(self.current + more, **settings)
 
     def cross_check(self, quadrature: str | Quadrature | None = None) -> CrossCheck:
-        """Refit with an independent quadrature rule, and report how far the two fits differ."""
+        """Refit with an independent quadrature rule, and report how far the two fits differ.
+
+        Args:
+            quadrature: A rule or its name. The default works differently from the fit's own.
+
+        Returns:
+            Both fits, their largest `difference`, and whether that `agrees` with their errors.
+
+        Raises:
+            InputError: The rule is unknown, or cannot take this fit's discounts.
+
+        Examples:
+            >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+            >>> fit = prior.update({"events": 9, "n": 25})
+            >>> fit.cross_check().agrees
+            True
+        """
         used = self.weighted.quadrature
         if used is None:
             return CrossCheck.between(self, self)
@@ -259,7 +469,36 @@ def fit(
     quadrature: str | Quadrature | None = None,
     seed: int | None = None,
 ) -> Fit:
-    """Build a `PowerPrior` from these arguments and update it with `current`."""
+    """Fit one arm: build a power prior from the history, and update it with the current data.
+
+    Args:
+        model: A model from `model`, or one of the names in `models()`.
+        current: The current study, as a mapping of the model's fields. A list or a data frame gives
+            several that share the parameters.
+        historical: One study, a list of them, or a data frame. A study's field `study` is its
+            label. Without a history nothing is borrowed.
+        discount: A number in [0, 1], a rule such as `Robust(0.8)` or its text, a SciPy distribution
+            as the prior, or a number or `Learned` for each study, as a list or by label. The
+            default gives each study its own uniform discount.
+        tolerance: The largest numerical error to accept. By default each quadrature rule aims at
+            its own accuracy, and an error above 1e-3 is refused.
+        quadrature: A quadrature rule or its name, in place of the automatic choice.
+        seed: Seeds a quasi-random rule. The default is 0.
+
+    Returns:
+        The posterior. Print it for a summary, or read its `theta` and `discounts`.
+
+    Raises:
+        InputError: The model's name, a study or an option is not valid.
+        ImproperError: The posterior is improper, or the rule needs a proper baseline.
+        ToleranceError: The numerical error cannot be brought within `tolerance`.
+
+    Examples:
+        >>> history, current = {"events": 12, "n": 40}, {"events": 9, "n": 25}
+        >>> fit = pp.fit("beta-binomial", historical=history, current=current)
+        >>> round(fit.theta.mean(), 3), round(fit.discounts[0].mean(), 3)
+        (0.341, 0.549)
+    """
     return PowerPrior(
         model,
         historical=historical,

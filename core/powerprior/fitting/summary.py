@@ -29,7 +29,24 @@ _BARELY = 0.3
 
 @attrs.frozen(repr=False)
 class Summary(Printable):
-    """What a reader needs of a fit. None stands for a figure that needs a proper baseline."""
+    """What a reader needs of a fit. None stands for a figure that needs a proper baseline.
+
+    Attributes:
+        problem: The model and the studies.
+        rule: The discount rule, as text.
+        parameters: Each parameter's posterior mean, SD, median and 95% interval.
+        no_borrowing: The same figures for the first parameter at a discount of 0.
+        full_borrowing: Those at a discount of 1.
+        discounts: The figures of each study's discount.
+        discount_priors: Those of their priors. Empty for a rule that has no prior.
+        borrowing: The effective sample size. None without a history.
+        log_evidence: The log probability of the current data.
+        conflict: The check of the history against the current data, or why there is none.
+        heterogeneity: The check of the historical studies against each other.
+        model_checks: The checks of the model's assumptions.
+        numerical_error: An estimate of the largest error in these figures.
+        quadrature: The quadrature rule's name, if one ran.
+    """
 
     problem: Problem
     rule: str
@@ -37,12 +54,9 @@ class Summary(Printable):
     no_borrowing: Figures | None
     full_borrowing: Figures | None
     discounts: tuple[Figures, ...]
-    #: Empty for a rule that has no prior.
     discount_priors: tuple[Figures, ...]
-    #: The effective sample size. None without a history.
     borrowing: Borrowing | None
     log_evidence: float | None
-    #: The check, or why there is none.
     conflict: Conflict | str
     heterogeneity: Heterogeneity
     model_checks: tuple[ModelCheck, ...]
@@ -188,11 +202,16 @@ def figure_row(label: str, figures: Figures | None) -> list[str]:
 
 @attrs.frozen(repr=False)
 class CrossCheck(Printable):
-    """Two fits of one problem by different quadrature rules."""
+    """Two fits of one problem by different quadrature rules.
+
+    Attributes:
+        fit: The fit that was checked.
+        other: The fit by the other rule.
+        difference: The largest difference in the summary, on the scale of `numerical_error`.
+    """
 
     fit: JointDistribution
     other: JointDistribution
-    #: The largest difference in the summary, on the scale of `numerical_error`.
     difference: float
 
     @classmethod

@@ -1,6 +1,7 @@
 """Plots, which need the extra `plot`.
 
 Each takes `ax` and returns the axes. Given axes, it leaves pyplot and all global settings alone.
+Without matplotlib a plot raises `UnsupportedError`.
 """
 
 from powerprior.plots.canvas import size

@@ -31,7 +31,18 @@ ROOMY = 25
 
 
 def size(rows: int = 0) -> tuple[float, float]:
-    """A figure's width and height in inches, for a plot of curves or one with this many rows."""
+    """A figure size that suits a plot.
+
+    Args:
+        rows: The number of rows, as in a forest plot, or 0 for a plot of curves.
+
+    Returns:
+        The width and the height in inches.
+
+    Examples:
+        >>> pp.plots.size()
+        (7.0, 4.4)
+    """
     height = 1.5 + max(0.9, 0.29 * min(rows, ROOMY), 0.18 * rows)
     return (8.0, height) if rows else (7.0, 4.4)
 

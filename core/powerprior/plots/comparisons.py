@@ -33,6 +33,17 @@ def comparison(table: Comparison, *, ax: Axes | None = None) -> Axes:
     Args:
         table: The result of `sensitivity`, `compare` or `leave_one_out`, with at most 200 rows.
         ax: The axes to draw on. The default is a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: `table` is another kind of table, or has too many rows.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> ax = pp.plots.comparison(pp.compare([fit.given(0), fit.given(1)]))
     """
     require("table", table, Comparison, "the result of sensitivity, compare or leave_one_out")
     rows.check_rows(len(table))

@@ -55,6 +55,20 @@ def drift(
             the claim holds there. Otherwise only type I error is drawn.
         compare: Whether to add the same design with no borrowing and with full borrowing.
         ax: The axes to draw on. The default is a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: The true values are fewer than two or are given for the wrong arm, or `effect`
+            is given for one arm or makes the claim false.
+
+    Examples:
+        >>> history = {"events": 12, "n": 40}
+        >>> prior = pp.PowerPrior("beta-binomial", historical=history, discount=0.5)
+        >>> rule = pp.Success(above=0.2, probability=0.95)
+        >>> design = pp.Design(treatment=prior, n_treatment=50, success=rule)
+        >>> ax = pp.plots.drift(design, treatment=[0.2, 0.3, 0.4, 0.5])
     """
     require("design", design, Design, "a Design")
     scenarios, claim = DefaultScenarios(design), design.success.criteria[0]

@@ -42,6 +42,18 @@ def discount(
         fit: A fit, or a power prior, which is drawn alone.
         study: The label or position of one historical study to draw in full.
         ax: The axes to draw on. The default is a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: There is no history, `study` is not in it, or there would be over 200 rows.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> pp.plots.discount(fit).get_xlabel()
+        'Discount'
     """
     require("fit", fit, JointDistribution, "a fit or a power prior")
     names = study_names(fit.historical)

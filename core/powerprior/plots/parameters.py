@@ -59,6 +59,19 @@ def posterior(
         fit: A fit, or a power prior, which is drawn alone.
         parameter: Which parameter. The default is the first.
         ax: The axes to draw on. The default is a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: `fit` is neither a fit nor a power prior, or lacks the parameter.
+        ImproperError: It is an improper prior.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> pp.plots.posterior(fit).get_ylabel()
+        'Relative height'
     """
     require("fit", fit, JointDistribution, "a fit or a power prior")
     name = fit.model.parameter(parameter)

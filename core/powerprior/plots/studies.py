@@ -28,6 +28,17 @@ def forest(fit: Fit, *, parameter: str | None = None, ax: Axes | None = None) ->
         fit: A fit, in at most 200 rows.
         parameter: Which parameter. The default is the first.
         ax: The axes to draw on. The default is a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: `fit` is not a fit, has too many studies, or lacks the parameter.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> ax = pp.plots.forest(fit)
     """
     require("fit", fit, Fit, "a fit")
     name, past = fit.model.parameter(parameter), len(fit.historical)

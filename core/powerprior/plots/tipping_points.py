@@ -46,6 +46,17 @@ def tipping(
         control: The control arm.
         vary: As in `tipping_point`.
         ax: The axes to draw on. The default is a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: As in `tipping_point`.
+
+    Examples:
+        >>> prior = pp.PowerPrior("beta-binomial", historical={"events": 12, "n": 40})
+        >>> fit = prior.update({"events": 9, "n": 25})
+        >>> ax = pp.plots.tipping(pp.Success(above=0.3, probability=0.75), treatment=fit)
     """
     rule = Success.read(rule)
     flips = tipping_point(rule, treatment=treatment, control=control, vary=vary)

@@ -218,6 +218,15 @@ def register(plugin: PluginT) -> PluginT:
 
     Returns:
         `plugin`, so that `@register` can decorate a class.
+
+    Raises:
+        PluginError: `plugin` does not implement an interface, or its name is taken.
+
+    Examples:
+        >>> @pp.register
+        ... class FineGrid(pp.Grid):
+        ...     name = "fine-grid"
+        >>> pp.registry.unregister("fine-grid")
     """
     installed, added = registry(), {}
     for (kind, name), cls in _provided(plugin).items():
@@ -236,7 +245,14 @@ def register(plugin: PluginT) -> PluginT:
 
 
 def unregister(name: str) -> None:
-    """Undo `register` for the model or rule of this name."""
+    """Undo `register` for the model or rule of this name.
+
+    Args:
+        name: The name that it was registered under.
+
+    Raises:
+        InputError: `register` added nothing of this name.
+    """
     by_hand = registry().by_hand
     keys = [key for key in by_hand if key[1] == name]
     if not keys:
@@ -264,14 +280,41 @@ def _provided(plugin: Any) -> dict[tuple[str, str], type[Any]]:
 
 
 def models() -> list[str]:
-    """The names of the models that are available."""
+    """The models that are available, built in or from plugins.
+
+    Returns:
+        Their names, sorted.
+
+    Examples:
+        >>> "beta-binomial" in pp.models()
+        True
+    """
     return sorted(registry().classes("model"))
 
 
 def model(
     name: str | Model, /, baseline: Mapping[str, Any] | None = None, **constants: object
 ) -> Model:
-    """A model by name, with its baseline prior and its constants. Both have defaults."""
+    """A model with its baseline prior and its constants. Both have defaults.
+
+    Args:
+        name: One of the names in `models()`, or a model to change.
+        baseline: The fields of the prior before any data. The command `powerprior models` lists
+            each model's.
+        **constants: What the model takes as known, such as `sigma`.
+
+    Returns:
+        The model, for `fit` or `PowerPrior`.
+
+    Raises:
+        InputError: The name, a field of the baseline or a constant is unknown or not valid.
+        PluginError: The model's plugin is faulty.
+
+    Examples:
+        >>> jeffreys = pp.model("beta-binomial", baseline={"alpha": 0.5, "beta": 0.5})
+        >>> round(pp.fit(jeffreys, current={"events": 9, "n": 25}).theta.mean(), 3)
+        0.365
+    """
     if baseline is not None:
         constants["baseline"] = baseline
     if isinstance(name, Likelihood):

@@ -62,6 +62,18 @@ def report(
             options of `fit`. For a `Fit`: the `treatment` arm's fit, `success`, `scale` and
             `parameter`. For a `Design`, the keys of a plan's design section: `control`,
             `treatment`, `effect`, `assurance`, `sample_size`, `calibration` and `boundary`.
+
+    Returns:
+        The page's `html` and `path`, with the `cautions` that it flags and what is `missing`.
+
+    Raises:
+        InputError: The source or a setting is not valid, or the file cannot be written.
+        UnsupportedError: The `report` extra is not installed.
+
+    Examples:
+        >>> fit = pp.fit("beta-binomial", current={"events": 9, "n": 25})
+        >>> pp.report(fit).kind
+        'analysis'
     """
     require_extra()
     recipe = functools.partial(script, source, settings)

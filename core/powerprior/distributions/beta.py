@@ -133,7 +133,14 @@ class Beta(Distribution):
         return rng.beta(self.alpha, self.beta, shape)
 
     def chance_below(self, other: Beta) -> Values:
-        """P(X < Y) for an independent Y from `other`. One of the two has shapes of 1 or more."""
+        """The chance that this variable, X, is below an independent one, Y.
+
+        Args:
+            other: The distribution of Y. One of the two must have shapes of 1 or more.
+
+        Returns:
+            P(X < Y), in the shape that the parameters broadcast to.
+        """
         a, b, c, d = np.broadcast_arrays(self.alpha, self.beta, other.alpha, other.beta)
         # The rarer order is worked out, and the other follows from it.
         usual = a / b < c / d

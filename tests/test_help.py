@@ -20,11 +20,8 @@ from powerprior.fitting.joint import Discounts
 
 #: Names whose help is not yet complete. A class stands for its methods too.
 PENDING = {
-    *("Grid", "Trial"),
-    *("Discount", "Integral", "Integrand", "Quadrature", "refine"),
-    *("Check", "ConjugateLikelihood", "Conversion", "Layout", "Study"),
+    *("Trial", "Check", "ConjugateLikelihood", "Layout", "Study"),
     *("deviance", "log_factorial_remainder", "log_gamma_remainder"),
-    *("Conformance", "Result", "check", "conformance_tests", "registered"),
 }
 
 # conftest.py has imported them all.

@@ -9,6 +9,7 @@ import sys
 import attrs
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import integrate, special, stats
 
 import powerprior as pp
@@ -473,3 +474,17 @@ def test_a_robust_design_calibrates_its_weight():
     assert found.design.control.discount == pp.Robust(found.value)
     assert "largest mixture weight" in str(found)
     assert "largest fixed discount" in str(design.calibrate("discount", type_one_error=0.1))
+
+
+def test_arguments_that_would_be_ignored_are_refused():
+    history = [{"study": "1", "events": 8, "n": 20}, {"study": "0", "events": 6, "n": 18}]
+    fit = pp.fit("beta-binomial", historical=history, current={"events": 4, "n": 9}, discount=0.5)
+    for like in 20, {"events": 0, "n": 20}:
+        with pytest.raises(pp.PowerPriorError, match="give the new study once"):
+            fit.predictive(like, n=5)
+    with pytest.raises(pp.PowerPriorError, match="unknown quadrature rule"):
+        fit.cross_check("nonsense")
+    with pytest.raises(pp.PowerPriorError, match="has no weight"):
+        pp.Learned().at_weight(0.5)
+    with pytest.raises(pp.PowerPriorError, match="label of one study and the position of another"):
+        pp.plots.discount(fit, study=1, ax=Figure().subplots())

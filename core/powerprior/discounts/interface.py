@@ -112,7 +112,9 @@ class DiscountRule(abc.ABC):
             >>> pp.Robust(0.5).at_weight(0.8)
             Robust(weight=0.8, upper=1.0)
         """
-        return attrs.evolve(self, **{str(self.weight_option): weight})  # type: ignore[misc]
+        if self.weight_option is None:
+            raise UndefinedError(f"the rule {self.name!r} has no weight")
+        return attrs.evolve(self, **{self.weight_option: weight})  # type: ignore[misc]
 
     @classmethod
     def examples(cls, studies: int) -> Sequence[DiscountRule]:

@@ -192,7 +192,9 @@ def marginal_of(arm: ArmLike, parameter: str | None) -> Distribution:
     if isinstance(arm, Distribution):
         return arm
     if not isinstance(arm, JointDistribution):
-        raise InputError(f"an arm must be a fit, a power prior or a distribution, got {arm!r}")
+        raise InputError(
+            f"an arm must be a fit, a power prior or a plugin.Distribution, got {arm!r}"
+        )
     return arm.weighted.marginal(arm.model.parameter(parameter))
 
 

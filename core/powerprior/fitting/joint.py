@@ -143,7 +143,7 @@ class JointDistribution(Printable, abc.ABC):
         scaled = self._solved(attrs.evolve(self.problem, log_factor=log_function))
         if plain.log_evidence is None or scaled.log_evidence is None:
             raise self.problem.improper("this average over the discounts needs a proper baseline")
-        return scaled.log_evidence - plain.log_evidence, scaled.error + plain.error
+        return float(scaled.log_evidence - plain.log_evidence), scaled.error + plain.error
 
     @property
     def model(self) -> Model:
@@ -210,6 +210,9 @@ class JointDistribution(Printable, abc.ABC):
             >>> prior.predictive(n=20).interval(0.9)
             (2.0, 12.0)
         """
+        repeated = size if isinstance(like, Mapping | Study) else self.model.size_field in size
+        if like is not None and repeated:
+            raise InputError(f"give the new study once, got both {like!r} and {size}")
         read, plan = self.model.study, self.model.planned
         planned = read(like) if isinstance(like, Mapping | Study) else plan(like, **size)
         every = self.weighted.predictives(planned)

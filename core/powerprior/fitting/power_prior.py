@@ -442,7 +442,7 @@ class Fit(JointDistribution):
             >>> fit.cross_check().agrees
             True
         """
-        used = self.weighted.quadrature
+        used, quadrature = self.weighted.quadrature, registry.quadrature_rule(quadrature)
         if used is None:
             return CrossCheck.between(self, self)
         rule = registry.quadrature_rule(quadrature or second_opinion(used, self.weighted.dimension))

@@ -43,6 +43,9 @@ class ConjugateLikelihood(Likelihood[StudyT], Generic[StudyT, HyperT]):
     Hyperparameters are a `NamedTuple` of numbers or arrays, in a form that the plugin chooses.
     The core adds leading axes to them, one entry for each quadrature node, so every method
     broadcasts.
+
+    Args:
+        baseline: The baseline prior, or a mapping of its fields.
     """
 
     @abc.abstractmethod
@@ -51,19 +54,52 @@ class ConjugateLikelihood(Likelihood[StudyT], Generic[StudyT, HyperT]):
 
     @abc.abstractmethod
     def update(self, hyper: HyperT, study: StudyT, weight: Values) -> HyperT:
-        """The hyperparameters after multiplying by the study's likelihood to the power `weight`."""
+        """The hyperparameters after multiplying by the study's likelihood to the power `weight`.
+
+        Args:
+            hyper: Hyperparameters, perhaps with leading axes.
+            study: One study.
+            weight: The power, a number or an array that broadcasts with `hyper`.
+
+        Returns:
+            New hyperparameters. `hyper` is not changed.
+        """
 
     @abc.abstractmethod
     def log_evidence(self, hyper: HyperT, study: StudyT, weight: Values) -> Values:
-        """Log of the mean of likelihood ** weight under proper `hyper`, constants included."""
+        """Log of the mean of likelihood ** weight under proper `hyper`, constants included.
+
+        Args:
+            hyper: Hyperparameters, perhaps with leading axes.
+            study: One study.
+            weight: The power, a number or an array that broadcasts with `hyper`.
+
+        Returns:
+            The log evidence at each node.
+        """
 
     @abc.abstractmethod
     def is_proper(self, hyper: HyperT) -> Values:
-        """Whether the distribution at `hyper` has a finite total."""
+        """Whether the distribution at `hyper` has a finite total.
+
+        Args:
+            hyper: Hyperparameters, perhaps with leading axes.
+
+        Returns:
+            True or False at each node.
+        """
 
     @abc.abstractmethod
     def marginal(self, hyper: HyperT, parameter: str) -> Distribution:
-        """One parameter's distribution at proper `hyper`."""
+        """One parameter's distribution at proper `hyper`.
+
+        Args:
+            hyper: Hyperparameters, perhaps with leading axes.
+            parameter: One of `parameters`.
+
+        Returns:
+            A distribution with the leading axes of `hyper`.
+        """
 
     # Optional capabilities
 
@@ -71,23 +107,53 @@ class ConjugateLikelihood(Likelihood[StudyT], Generic[StudyT, HyperT]):
         """Whether `log_evidence` at `hyper` can be compared between discounts.
 
         Override it if a flat direction that no historical study informs cancels in the comparison.
+
+        Args:
+            hyper: Hyperparameters, perhaps with leading axes.
+
+        Returns:
+            True or False at each node.
         """
         return self.is_proper(hyper)
 
     @optional
     def predictive(self, hyper: HyperT, planned: StudyT) -> dict[str, Distribution]:
-        """Each outcome's predictive distribution. Without it the core integrates `sampling`."""
+        """Each outcome's predictive distribution. Without it the core integrates `sampling`.
+
+        Args:
+            hyper: Hyperparameters, perhaps with leading axes.
+            planned: A study whose outcomes are stand-ins.
+
+        Returns:
+            A distribution under each name that `outcomes` gives.
+        """
         raise self.lacks("predictive")
 
     @optional
     def draw(self, hyper: HyperT, rng: np.random.Generator) -> dict[str, Values]:
-        """One joint draw of the parameters for each node. Needed for several parameters."""
+        """One joint draw of the parameters for each node. Needed for several parameters.
+
+        Args:
+            hyper: Hyperparameters, perhaps with leading axes.
+            rng: The source of all randomness.
+
+        Returns:
+            An array for each parameter, by name.
+        """
         (name,) = self._only_parameter("draw")
         return {name: self.marginal(hyper, name).rvs(random_state=rng)}
 
     @optional
     def log_joint(self, hyper: HyperT, parameters: Parameters) -> Values:
-        """The joint log density of the parameters. Needed for several parameters."""
+        """The joint log density of the parameters. Needed for several parameters.
+
+        Args:
+            hyper: Hyperparameters, perhaps with leading axes.
+            parameters: A value or an array for each parameter, by name.
+
+        Returns:
+            The log density, with the two broadcast together.
+        """
         (name,) = self._only_parameter("log_joint")
         return self.marginal(hyper, name).logpdf(parameters[name])
 
@@ -96,6 +162,12 @@ class ConjugateLikelihood(Likelihood[StudyT], Generic[StudyT, HyperT]):
         """(weight, mean), if `update` sees a study only through weight and weight * mean.
 
         It selects the fast rule for many studies, which may call `update` with a weight above 1.
+
+        Args:
+            study: One study.
+
+        Returns:
+            The weight, which is above 0, and the mean.
         """
         raise self.lacks("additive_statistic")
 

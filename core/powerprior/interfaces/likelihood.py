@@ -27,15 +27,37 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
 
     @abc.abstractmethod
     def log_likelihood(self, study: StudyT, parameters: Parameters) -> Values:
-        """The log likelihood, constants included."""
+        """The log likelihood, constants included.
+
+        Args:
+            study: One study.
+            parameters: A value or an array for each parameter, by name.
+
+        Returns:
+            The log likelihood at each value.
+        """
 
     @abc.abstractmethod
     def observed(self, study: StudyT) -> float | None:
-        """The study's own estimate of the first parameter, if it has one. It is not empty."""
+        """The study's own estimate of the first parameter.
+
+        Args:
+            study: A study whose size is not 0.
+
+        Returns:
+            The estimate, or None.
+        """
 
     @abc.abstractmethod
     def bind(self, historical: Sequence[StudyT]) -> BoundModel:
-        """The model with this history, which answers for any discounts and current data."""
+        """The model with this history, which answers for any discounts and current data.
+
+        Args:
+            historical: The historical studies.
+
+        Returns:
+            The object that every fit of that history asks.
+        """
 
     # The parameters
 
@@ -56,7 +78,14 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
         return None
 
     def parameter(self, name: str | None) -> str:
-        """The parameter that `name` means. None and "theta" mean the first."""
+        """The parameter that `name` means. None and "theta" mean the first.
+
+        Args:
+            name: A parameter's name.
+
+        Returns:
+            One of `parameters`.
+        """
         names = self.parameters
         if name is not None and str(name) in names:
             return str(name)
@@ -68,18 +97,42 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
 
     @optional
     def sampling(self, parameters: Parameters, planned: StudyT) -> Distribution:
-        """The distribution of the one outcome field, which must be a sufficient statistic."""
+        """The distribution of the one outcome field, which must be a sufficient statistic.
+
+        Args:
+            parameters: A value or an array for each parameter, by name.
+            planned: A study whose outcomes are stand-ins.
+
+        Returns:
+            The outcome's distribution at each value.
+        """
         raise self.lacks("sampling")
 
     @optional
     def simulate(self, parameters: Parameters, planned: StudyT, rng: np.random.Generator) -> StudyT:
-        """A random study like `planned`. It follows from `sampling`, where that exists."""
+        """A random study like `planned`. It follows from `sampling`, where that exists.
+
+        Args:
+            parameters: One number for each parameter, by name.
+            planned: A study whose outcomes are stand-ins.
+            rng: The source of all randomness.
+
+        Returns:
+            `planned`, with its outcomes drawn.
+        """
         outcome = self.sampling(parameters, planned).rvs(random_state=rng)
         return attrs.evolve(planned, **{self.outcome_fields[0]: outcome})
 
     @optional
     def fisher_information(self, theta: Values) -> Values:
-        """The information about the first parameter in one `size_unit` of data."""
+        """The information about the first parameter in one `size_unit` of data.
+
+        Args:
+            theta: Values of the first parameter.
+
+        Returns:
+            The information at each.
+        """
         raise self.lacks("fisher_information")
 
     @optional
@@ -87,6 +140,13 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
         """The size, in `size_unit`, of the conjugate prior with these moments.
 
         The moment ESS needs it only if the parameter is not the mean of one unit of data.
+
+        Args:
+            mean: The first parameter's mean.
+            variance: Its variance.
+
+        Returns:
+            The size.
         """
         raise self.lacks("moment_size")
 
@@ -102,7 +162,14 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
     assumptions: ClassVar[tuple[str, ...]] = ()
 
     def parameter_name(self, parameter: str | None = None) -> str:
-        """A parameter in words, as it stands in a sentence."""
+        """A parameter in words, as it stands in a sentence.
+
+        Args:
+            parameter: Its name. The default is the first.
+
+        Returns:
+            That name, or the model's `meaning` for theta.
+        """
         name = self.parameter(parameter)
         return self.meaning if name == "theta" else name
 

@@ -84,6 +84,7 @@ def discount(
 def _place(fit: JointDistribution, study: int | str | None) -> int:
     count = len(fit.historical)
     if isinstance(study, int | np.integer) and -count <= study < count:
+        fit.discounts[int(study)]  # refuses a number that is also another study's label
         return int(study)
     return 0 if study is None else study_index(fit.historical, study)
 

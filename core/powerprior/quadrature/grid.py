@@ -25,6 +25,18 @@ class Grid(Quadrature):
     """The trapezoid rule on `points` equal steps of the prior's coordinate. It never adapts.
 
     Its error is its distance from the grid with half as many points.
+
+    Args:
+        points: From 9 to 2,000,001.
+
+    Raises:
+        InputError: `points` is outside that range.
+
+    Examples:
+        >>> data = {"historical": {"events": 8, "n": 20}, "current": {"events": 4, "n": 10}}
+        >>> fit = pp.fit("beta-binomial", **data, quadrature=pp.Grid(2001))
+        >>> fit.numerical_error < 1e-5
+        True
     """
 
     name = "grid"

@@ -29,27 +29,41 @@ LEAST_ERROR = 1e-12
 
 @attrs.frozen(eq=False)
 class Integral:
-    """A rule's answer: the integral, and the distribution that the normalized integrand defines."""
+    """A rule's answer: the integral, and the distribution that the normalized integrand defines.
 
-    #: Log of the mean of the integrand under the priors.
+    Attributes:
+        log_value: Log of the mean of the integrand under the priors.
+        nodes: The discounts at each node, with shape (nodes, discounts).
+        weights: The nodes' weights. They total 1.
+        marginals: Each discount's distribution. An approximation that only serves as a check may
+            have none.
+        error: The estimated error.
+        converged: Whether that is within the tolerance that was asked for.
+        condensed: Whether `nodes` have been through `Integrand.condense`.
+    """
+
     log_value: float
-    #: The discounts at each node, with shape (nodes, discounts).
     nodes: Array = attrs.field(converter=read_only)
-    #: The nodes' weights. They total 1.
     weights: Array = attrs.field(converter=read_only)
-    #: Each discount's distribution. An approximation that only serves as a check may have none.
     marginals: tuple[Distribution, ...] = ()
-    #: The estimated error, and whether it is within the tolerance that was asked for.
     error: float = 0.0
     converged: bool = True
-    #: Whether `nodes` have been through `Integrand.condense`.
     condensed: bool = False
 
     @classmethod
     def from_log_weights(
         cls, nodes: Array, log_weights: Array, marginals: tuple[Distribution, ...] = ()
     ) -> Integral:
-        """From nodes and the logs of their terms in the sum."""
+        """The answer whose sum has these terms.
+
+        Args:
+            nodes: The discounts, with shape (nodes, discounts).
+            log_weights: The log of each node's term, with the prior and the integrand in it.
+            marginals: Each discount's distribution.
+
+        Returns:
+            The answer, without the nodes whose weight rounds to 0.
+        """
         log_value = float(log_sum(log_weights))
         weights = np.exp(log_weights - log_value)
         kept = slice(None) if weights.all() else weights > 0
@@ -61,14 +75,20 @@ class Plane:
     """An integrand that depends only on sum(a * weight) and sum(a * weight * place).
 
     Places lie in [0, 1]. Both functions take the total weight and the weighted mean of the places.
+
+    Attributes:
+        weights: Each study's weight.
+        places: Each study's place.
+        log_value: The log integrand.
+        nodes: Nodes that stand for those sums. They need not lie in [0, 1].
+        slopes: The log integrand may also have the term sum(a * slope), which `log_value` leaves
+            out.
     """
 
     weights: Array
     places: Array
     log_value: Callable[[Array, Array], Array]
-    #: Nodes that stand for those sums. They need not lie in [0, 1].
     nodes: Callable[[Array, Array], Array]
-    #: The log integrand may also have the term sum(a * slope), which `log_value` leaves out.
     slopes: Array | None = None
 
 
@@ -78,26 +98,44 @@ def _no_gaps(estimate: Integral, check: Integral) -> Array:
 
 @attrs.frozen(eq=False)
 class Integrand:
-    """A positive function of independent discounts, to be averaged over their priors."""
+    """A positive function of independent discounts, to be averaged over their priors.
+
+    Attributes:
+        priors: Each discount's prior, with the coordinate to work in.
+        log_value: Takes a and 1 - a, each with shape (nodes, discounts), and gives the log at each
+            node.
+        further_gaps: The differences between two answers in what the caller will compute from their
+            nodes.
+        plane: The same function of two sums of the discounts, if it is one.
+        sizes: How much data each discount weighs, in any unit: a hint at where the posterior may
+            sit.
+        influence: Takes nodes and their weights, and gives each node's pull, 1 or more, on what is
+            reported.
+        condense: Shrinks nodes to the few numbers that the caller needs of them. A rule with very
+            many nodes may return these in their place, and then sets `Integral.condensed`.
+        wants_marginals: False if the caller has no use for the marginals, so a rule may leave them
+            out.
+    """
 
     priors: tuple[DiscountPrior, ...]
-    #: Takes a and 1 - a, each with shape (nodes, discounts), and gives the log at each node.
     log_value: Callable[[Array, Array], Array]
-    #: The differences between two answers in what the caller will compute from their nodes.
     further_gaps: Callable[[Integral, Integral], Array] = _no_gaps
     plane: Plane | None = None
-    #: How much data each discount weighs, in any unit: a hint at where the posterior may sit.
     sizes: Array | None = None
-    #: Takes nodes and their weights, and gives each node's pull, 1 or more, on what is reported.
     influence: Callable[[Array, Array], Array] | None = None
-    #: Shrinks nodes to the few numbers that the caller needs of them. A rule with very many nodes
-    #: may return these in their place, and then sets `Integral.condensed`.
     condense: Callable[[Array], Array] | None = None
-    #: False if the caller has no use for the marginals, so a rule may leave them out.
     wants_marginals: bool = True
 
     def gaps(self, estimate: Integral, check: Integral) -> Array:
-        """The differences between two answers in every figure that will be reported."""
+        """The differences between two answers in every figure that will be reported.
+
+        Args:
+            estimate: The finer answer.
+            check: The coarser one.
+
+        Returns:
+            One difference for each figure, on the scale of a fit's numerical error.
+        """
         pairs = zip(estimate.marginals, check.marginals, strict=False)
         return np.concatenate(
             [
@@ -109,17 +147,31 @@ class Integrand:
 
 
 class Quadrature(abc.ABC):
-    """A way to integrate over discounts."""
+    """A way to integrate over discounts.
 
-    #: The name that users call the rule by.
+    Attributes:
+        name: The name that users call the rule by.
+        aim: The error to aim for when the user gives no tolerance.
+        most_discounts: The most discounts that the rule integrates at once.
+    """
+
     name: ClassVar[str]
-    #: The error to aim for when the user gives no tolerance.
     aim: ClassVar[float] = 1e-8
-    #: The most discounts that the rule integrates at once.
     most_discounts: ClassVar[float] = math.inf
 
     def check(self, integrand: Integrand) -> None:
-        """Refuse an integrand that the rule cannot take."""
+        """Refuse an integrand that the rule cannot take.
+
+        Args:
+            integrand: What a fit is about to integrate.
+
+        Raises:
+            InputError: It has more than `most_discounts`.
+
+        Examples:
+            >>> from powerprior.plugin import Integrand
+            >>> pp.Grid().check(Integrand((pp.Learned().prior,), lambda a, rest: -a[:, 0]))
+        """
         if len(integrand.priors) > self.most_discounts:
             raise InputError(
                 f"the quadrature rule {self.name!r} takes at most {self.most_discounts} learned "
@@ -128,13 +180,37 @@ class Quadrature(abc.ABC):
 
     @abc.abstractmethod
     def integrate(self, integrand: Integrand, tolerance: float, seed: int) -> Integral:
-        """Refine until the error is within `tolerance`, or return the best that can be had."""
+        """Refine until the error is within `tolerance`, or return the best that can be had.
+
+        Args:
+            integrand: The function and the priors.
+            tolerance: The error to aim for.
+            seed: Seeds a random rule.
+
+        Returns:
+            The answer, with its error and whether that is within `tolerance`.
+
+        Examples:
+            >>> from powerprior.plugin import Integrand
+            >>> decay = Integrand((pp.Learned().prior,), lambda a, rest: -a[:, 0])
+            >>> round(pp.Grid().integrate(decay, 1e-6, 0).log_value, 6)  # log(1 - 1 / e)
+            -0.458675
+        """
 
 
 def refine(
     integrand: Integrand, pairs: Iterable[tuple[Integral, Integral]], tolerance: float
 ) -> Integral:
-    """The first estimate that agrees with its check, from ever finer (estimate, check) pairs."""
+    """The first estimate that agrees with its check, from ever finer (estimate, check) pairs.
+
+    Args:
+        integrand: What the answers are for.
+        pairs: Each a finer answer and a coarser one. They are taken only as needed.
+        tolerance: The largest gap to accept in any reported figure.
+
+    Returns:
+        That estimate with its error or, if none agrees, the last with `converged` False.
+    """
 
     def judged(estimate: Integral, check: Integral) -> Integral:
         gaps = np.abs(integrand.gaps(estimate, check))

@@ -38,7 +38,13 @@ def one_column(log_value: Callable[[Array, Array], Array], a: Array, complement:
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Discount(Distribution):
-    """A discount's prior times exp(log_tilt), normalized, and resolved by panels."""
+    """A discount's prior times exp(log_tilt), normalized, and resolved by panels.
+
+    Attributes:
+        prior: The discount's prior.
+        log_tilt: Takes a and 1 - a, and gives the log of the factor.
+        panels: The resolved density, in the prior's coordinate.
+    """
 
     prior: DiscountPrior
     log_tilt: LogTilt
@@ -53,6 +59,19 @@ class Discount(Distribution):
         edges: Array | None = None,
         coarse_tolerance: float = math.inf,
     ) -> Discount:
+        """Resolve the tilted prior.
+
+        Args:
+            prior: The discount's prior.
+            log_tilt: Takes a and 1 - a, and gives the log of the factor.
+            tolerance: The error to aim for in any probability.
+            edges: The first panels' edges. The default is the prior's own.
+            coarse_tolerance: The same for the rule on every other node.
+
+        Returns:
+            The distribution.
+        """
+
         def tilted(a: Array, complements: Array, log_prior: Array) -> Array:
             return np.asarray(log_prior + log_tilt(a, complements))
 
@@ -72,6 +91,7 @@ class Discount(Distribution):
 
     @functools.cached_property
     def nodes(self) -> Array:
+        """The discounts at the panels' nodes."""
         return self.prior.discounts(self.panels.nodes)
 
     @property

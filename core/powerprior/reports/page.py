@@ -18,17 +18,20 @@ from powerprior.reports.sections import Findings, Section, section
 
 @attrs.frozen(repr=False, kw_only=True)
 class Report(Printable):
-    """A finished report. It prints what a reader should not miss."""
+    """A finished report. It prints what a reader should not miss.
 
-    #: "analysis" or "design".
+    Attributes:
+        kind: "analysis" or "design".
+        html: The whole page.
+        path: Where it was written, or None.
+        cautions: The findings that the page flags at its top.
+        missing: Each item that could not be computed, and why.
+    """
+
     kind: str
-    #: The whole page.
     html: str
-    #: Where it was written, or None.
     path: Path | None = None
-    #: The findings that the page flags at its top.
     cautions: tuple[str, ...]
-    #: Each item that could not be computed, and why.
     missing: tuple[tuple[str, str], ...]
 
     def blocks(self) -> Iterator[Block]:

@@ -39,7 +39,15 @@ Status = Literal["passed", "failed", "skipped", "expected failure"]
 
 @attrs.frozen
 class Result:
-    """One law on one example. `detail` says how it failed, or why it was skipped."""
+    """One law on one example.
+
+    Attributes:
+        law: The law's name.
+        statement: What it says.
+        example: The example's number, from 1.
+        status: "passed", "failed", "skipped" or "expected failure".
+        detail: How it failed, or why it was skipped.
+    """
 
     law: str
     statement: str
@@ -57,7 +65,13 @@ class Result:
 
 @attrs.frozen(repr=False)
 class Conformance(Printable):
-    """Every law's result for one model, rule or conversion."""
+    """Every law's result for one model, rule or conversion.
+
+    Attributes:
+        kind: The kind of plugin.
+        name: Its name.
+        results: One for each law and example.
+    """
 
     kind: str
     name: str
@@ -87,7 +101,14 @@ class Conformance(Printable):
         return ", ".join(f"{count} {status}" for status, count in counts.most_common())
 
     def text(self, *, verbose: bool = False) -> str:
-        """The counts, each failure, and what went unchecked. `verbose` lists every law."""
+        """The counts, each failure, and what went unchecked.
+
+        Args:
+            verbose: List every law.
+
+        Returns:
+            The text that `powerprior check` prints.
+        """
         listed = [result for result in self.results if verbose or result.status != "passed"]
         shown = [str(result) for result in listed if verbose or result.status != "skipped"]
         unchecked: dict[str, dict[str, None]] = collections.defaultdict(dict)
@@ -135,13 +156,33 @@ def check(subject: Any, examples: Sequence[Example] | None = None) -> Conformanc
     Args:
         subject: Its class or its name. A rule with its own settings can be given itself.
         examples: For a model, data to use in place of its own `examples()`.
+
+    Returns:
+        Every law's result. It is true if no law broke.
+
+    Raises:
+        InputError: No plugin has this name.
+        PluginError: The class lacks a required member.
+
+    Examples:
+        >>> from powerprior.testing import check
+        >>> check("adaptive").passed
+        True
     """
     suite = _suite(subject, examples)
     return Conformance(suite.kind, suite.name, tuple(job() for job in suite.jobs.values()))
 
 
 def conformance_tests(subject: Any, examples: Sequence[Example] | None = None) -> Any:
-    """The laws of `check` as pytest tests: `test_conformance = conformance_tests(MyModel)`."""
+    """The laws of `check` as pytest tests: `test_conformance = conformance_tests(MyModel)`.
+
+    Args:
+        subject: As in `check`.
+        examples: As in `check`.
+
+    Returns:
+        A test function, with a case for each law.
+    """
     import pytest
 
     jobs = _suite(subject, examples).jobs
@@ -160,7 +201,14 @@ def conformance_tests(subject: Any, examples: Sequence[Example] | None = None) -
 
 @contextlib.contextmanager
 def registered(*plugins: object) -> Iterator[None]:
-    """Register models, rules or plugin modules for the length of a `with` block."""
+    """Register models, rules or plugin modules for the length of a `with` block.
+
+    Args:
+        *plugins: Whatever `pp.register` takes.
+
+    Returns:
+        The context manager.
+    """
     installed = registry.registry()
     before = dict(installed.by_hand)
     try:

@@ -51,12 +51,14 @@ class Axis:
         return low + above if low else above
 
     def stretch(self, value: Values) -> Values:
-        """The change in the value for a unit of the coordinate."""
+        """The change in the value for a unit of the coordinate. It broadcasts with `value`."""
         low, high = self.low, self.high
         if low == -math.inf:
-            return np.ones(np.shape(value)) if high == math.inf else high - value
-        above = np.subtract(value, low)
-        return above if high == math.inf else above * ((high - value) / (high - low))
+            return 1.0 if high == math.inf else high - value
+        above = np.subtract(value, low) if low else np.positive(value)
+        if high == math.inf:
+            return above
+        return above * (high - value if high - low == 1 else (high - value) / (high - low))
 
     def log_stretch(self, place: Values) -> Values:
         """Log of `stretch` at a coordinate, with its digits where the value has rounded."""
@@ -71,6 +73,8 @@ class Axis:
 
 
 def _expit(logit: Values) -> Values:
-    if np.size(logit) < 1000:  # SciPy's is the quicker to start, and the slower on long arrays
+    if (
+        getattr(logit, "size", 1) < 1000
+    ):  # SciPy's is the quicker to start, and the slower on long arrays
         return special.expit(logit)
     return np.exp(np.minimum(logit, 0)) / (1 + np.exp(-np.abs(logit)))

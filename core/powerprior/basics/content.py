@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import itertools
+import operator
 import textwrap
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
@@ -137,15 +138,14 @@ def _text(block: Block) -> str:
 
 def _aligned(table: TextTable) -> str:
     rows, count = [table.headings, *table.rows], len(table.headings)
-    held = [row if len(row) == count else row[:-1] for row in rows]
-    widths = [max(len(row[i]) for row in held if i < len(row)) for i in range(count)]
-
-    def line(row: Sequence[str]) -> Iterator[str]:
-        for i, cell in enumerate(row):
-            is_left = table.is_left(i) or len(row) < count
-            yield cell.ljust(widths[i]) if is_left else cell.rjust(widths[i])
-
-    return "\n".join("  ".join(line(row)).rstrip() for row in rows)
+    held = (row if len(row) == count else row[:-1] for row in rows)
+    widths = [max(map(len, column)) for column in itertools.zip_longest(*held, fillvalue="")]
+    pads = [str.ljust if table.is_left(i) else str.rjust for i in range(count)]
+    lines = (
+        map(operator.call, pads if len(r) == count else [str.ljust] * count, r, widths)
+        for r in rows
+    )
+    return "\n".join(["  ".join(line).rstrip() for line in lines])
 
 
 def as_html(blocks: Iterable[Block]) -> str:

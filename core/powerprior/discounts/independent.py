@@ -99,17 +99,21 @@ class PerStudy(DiscountRule):
             1
         """
         layout = self.layout(problem)
-        rules = [entry for entry in layout if isinstance(entry, Learned)]
-        # Studies that share a rule share its prior's tables.
-        by_rule = {key: rule.prior for key, rule in {id(rule): rule for rule in rules}.items()}
-        priors = tuple(by_rule[id(rule)] for rule in rules)
-        learned = np.array([isinstance(entry, Learned) for entry in layout], bool)
-        fixed = np.array([0.0 if isinstance(entry, Learned) else entry for entry in layout])
-        return Learning(problem, priors, np.where(learned, learned.cumsum() - 1, -1), fixed)
+        known: dict[int, DiscountPrior] = {}  # studies that share a rule share its prior's tables
+        priors: list[DiscountPrior] = []
+        sources, fixed = np.full(len(layout), -1), np.zeros(len(layout))
+        for study, entry in enumerate(layout):
+            if isinstance(entry, Learned):
+                sources[study] = len(priors)
+                priors.append(known.setdefault(id(entry), entry.prior))
+            else:
+                fixed[study] = entry
+        return Learning(problem, tuple(priors), sources, fixed)
 
     def check(self, problem: Problem) -> None:
-        learning = self.learning(problem)
-        if learning.priors:
+        if problem.baseline_is_proper:
+            self.layout(problem)  # refuses a list that does not fit the history
+        elif (learning := self.learning(problem)).priors:
             learning.check()
 
     def apply(self, problem: Problem) -> Weighted:

@@ -265,10 +265,8 @@ class Learning:
         squares = np.ones(len(weights))
         for parts in map(self._at(variables).marginal, self.problem.model.parameters):
             with np.errstate(all="ignore"):
-                spread = (
-                    parts.unchecked.var()
-                    + (parts.unchecked.mean() - weights @ parts.unchecked.mean()) ** 2
-                )
+                means = parts.unchecked.mean()
+                spread = parts.unchecked.var() + (means - weights @ means) ** 2
                 squares += np.nan_to_num(spread / (weights @ spread), nan=0).clip(0, 1e12) ** 2
         return np.asarray(np.sqrt(squares))
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import abc
 import functools
 import math
+import operator
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -60,6 +61,10 @@ class Figures(NamedTuple):
         return max(0.0, *(abs(x - y) - 16 * math.ulp(x) for x, y in pairs))
 
 
+def _hook(path: str) -> Any:
+    return property(operator.attrgetter(path))
+
+
 class Unchecked:
     """A distribution's primitives, for algorithms whose arguments need no check.
 
@@ -67,12 +72,16 @@ class Unchecked:
     raises nothing. The caller silences NumPy's warnings.
     """
 
+    __slots__ = ("_of",)
+
     def __init__(self, of: Distribution) -> None:
-        self.logpdf, self.cdf, self.sf = of._logpdf, of._cdf, of._sf
-        self.ppf, self.isf, self.rvs = of._ppf, of._isf, of._rvs
-        self.mean, self.var, self.shape = of._mean, of._var, of._shape
-        self.mean_minus, self.reciprocal_moments = of._mean_minus, of._reciprocal_moments
-        self.tail_and_density = of._tail_and_density
+        self._of = of
+
+    logpdf, cdf, sf = _hook("_of._logpdf"), _hook("_of._cdf"), _hook("_of._sf")
+    ppf, isf, rvs = _hook("_of._ppf"), _hook("_of._isf"), _hook("_of._rvs")
+    mean, var, shape = _hook("_of._mean"), _hook("_of._var"), _hook("_of._shape")
+    mean_minus, reciprocal_moments = _hook("_of._mean_minus"), _hook("_of._reciprocal_moments")
+    tail_and_density = _hook("_of._tail_and_density")
 
 
 class Distribution(abc.ABC):

@@ -53,13 +53,9 @@ class Mixture(Distribution):
     @functools.cached_property
     def _spread(self) -> tuple[float, Values, Values]:
         """A rounded mean, the components' offsets from it, and their variances."""
-        parts = self.components
-        mean = float((self.weights * parts.unchecked.mean()).sum())
-        return (
-            mean,
-            parts.unchecked.mean_minus(mean) if np.isfinite(mean) else np.inf,
-            parts.unchecked.var(),
-        )
+        parts = self.components.unchecked
+        mean = float((self.weights * parts.mean()).sum())
+        return mean, parts.mean_minus(mean) if math.isfinite(mean) else np.inf, parts.var()
 
     @functools.cached_property
     def _moments(self) -> tuple[float, float]:
@@ -119,9 +115,7 @@ class Mixture(Distribution):
 
     def _guess(self, score: Array) -> Array:
         if len(self.weights) > 8 * _SKETCH:
-            return np.asarray(
-                self._sketch().unchecked.ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15))
-            )
+            return np.asarray(self._sketch().unchecked.ppf(_level(score)))
         # Components that lie to one side skew the mixture (Cornish and Fisher).
         _, offsets, variances = self._spread
         third = (self.weights * offsets * (offsets * offsets + 3 * variances)).sum()
@@ -132,10 +126,7 @@ class Mixture(Distribution):
         if usable.all():
             return guess
         heaviest = self.select(self.weights.argmax(axis=0, keepdims=True))
-        fallback = heaviest.unchecked.ppf(special.ndtr(score).clip(1e-300, 1 - 1e-15)[..., None])[
-            ..., 0
-        ]
-        return np.where(usable, guess, fallback)
+        return np.where(usable, guess, heaviest.unchecked.ppf(_level(score)[..., None])[..., 0])
 
     def _sketch(self) -> Mixture:
         """A few equally weighted components, spread evenly through the weight in order of mean."""
@@ -199,3 +190,7 @@ def bands_of(distribution: Distribution, mean: float, sd: float) -> list[Band]:
         part = Mixture(functools.partial(_within, distribution.select, chosen), weights)
         bands.append(Band(part, weights.sum(), mean + shift, math.sqrt(variance)))
     return bands
+
+
+def _level(score: Array) -> Array:
+    return np.asarray(special.ndtr(score).clip(1e-300, 1 - 1e-15))

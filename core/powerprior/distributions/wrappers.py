@@ -168,7 +168,7 @@ class Transformed(Distribution):
         return self.forward(self.base.unchecked.rvs(shape, rng))
 
     def _shape(self) -> tuple[int, ...]:
-        return self.base.unchecked.shape()
+        return tuple(self.base.unchecked.shape())
 
     @functools.cached_property
     def _moments(self) -> tuple[Values, Values]:

@@ -126,7 +126,7 @@ def check_conflict(problem: Problem) -> Conflict:
 def _check(problem: Problem, historical: Sequence[Study], current: Sequence[Study]) -> Conflict:
     model = problem.model
     prior, tails = model.bind(historical).at(np.ones((1, len(historical)))), []
-    if not np.all(prior.can_learn):
+    if not np.asarray(prior.can_learn).all():
         raise problem.improper("the check needs a proper baseline, or more history")
     for study in current:
         observed = model.outcomes(study)

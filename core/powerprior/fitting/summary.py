@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -72,7 +73,7 @@ class Summary(Printable):
         if self.problem.historical:
             conflict = self.conflict
             said = [Text(conflict)] if isinstance(conflict, str) else conflict.blocks()
-            yield from (block for block in said if not isinstance(block, Detail))
+            yield from itertools.takewhile(lambda block: not isinstance(block, Detail), said)
         yield from cautions(self.heterogeneity, self.model_checks)
         yield from map(Text, self.discount_notes)
 

@@ -295,7 +295,7 @@ def updated(
     """`hyper` after the studies. The last axis of `weights` runs over them; None is full weight."""
     for index, study in enumerate(studies):
         weight: Values = 1.0 if weights is None else weights[..., index]
-        if model.size(study) != 0 and (weights is None or weight.any()):
+        if model.size(study) != 0 and (weights is None or np.count_nonzero(weight)):
             hyper = model.update(hyper, study, weight)
     return hyper
 

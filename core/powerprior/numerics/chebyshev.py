@@ -19,14 +19,14 @@ def basis(points: Array, terms: int) -> Array:
     if points.size < 64:
         return np.asarray(np.cos(np.arccos(points)[..., None] * np.arange(terms)))
     # T(k + j) = 2 T(k) T(j) - T(k - j) doubles the known terms, at a tenth of the cost of np.cos.
-    rows, known = np.ones((terms + 1, *points.shape)), 1
-    rows[1] = points
+    rows, known = np.empty((terms + 1, *points.shape)), 1
+    rows[0], rows[1] = 1, points
     while known < terms - 1:
         more = min(known, terms - 1 - known)
-        twice = 2 * rows[known] * rows[1 : more + 1]
-        rows[known + 1 : known + more + 1] = twice - rows[known - more : known][::-1]
+        added = np.multiply(2 * rows[known], rows[1 : more + 1], out=rows[known + 1 :][:more])
+        added -= rows[known - more : known][::-1]
         known += more
-    return np.moveaxis(rows[:terms], 0, -1)
+    return rows[:terms].transpose(*range(1, rows.ndim), 0)
 
 
 class PanelRule:

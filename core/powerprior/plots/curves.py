@@ -52,10 +52,8 @@ def thinned(distribution: Distribution) -> Distribution:
         return distribution
     # Even steps through the weight, in order of location and then of spread.
     with np.errstate(all="ignore"):
-        means, variances = (
-            distribution.components.unchecked.mean(),
-            distribution.components.unchecked.var(),
-        )
+        parts = distribution.components.unchecked
+        means, variances = parts.mean(), parts.var()
     order = np.argsort(means)
     bands = np.floor(weights[order].cumsum() * math.sqrt(_COMPONENTS))
     order = order[np.lexsort((variances[order], bands))]

@@ -73,7 +73,9 @@ class ArmOutcomes:
     def densities(self, places: Array) -> Array:
         """A continuous outcome's density, on its axis."""
         outcomes = self.arm.outcome_axis.inverse(places)
-        slopes = np.tile(self.arm.outcome_axis.stretch(outcomes), (len(self.windows), 1))
+        slopes = self.arm.outcome_axis.stretch(outcomes) * np.ones(
+            (len(self.windows), len(outcomes))
+        )
         return np.asarray(self._distribution.pdf(outcomes) * slopes)
 
     def within(self, intervals: Intervals, rows: int) -> Array:

@@ -221,12 +221,8 @@ def _landmarks(distribution: Distribution) -> Array:
     if not isinstance(distribution, Mixture):
         return marks
     with np.errstate(all="ignore"):
-        parts = np.array(
-            [
-                distribution.components.unchecked.mean(),
-                distribution.components.unchecked.var() ** 0.5,
-            ]
-        )
+        own = distribution.components.unchecked
+        parts = np.array([own.mean(), own.var() ** 0.5])
     narrowest = parts[:, parts[1].argsort()[:8]]
     return np.hstack([marks, narrowest[:, narrowest[1] < figures.spread / 2]])
 

@@ -94,7 +94,7 @@ def _kinks(arm: Arm, low: float, high: float, halvings: int = _KINK_HALVINGS) ->
 
 def width_in_sds(arm: Arm, window: Array) -> float:
     """The width of a continuous outcome's window."""
-    spreads = [arm.spread(end) for end in window.tolist()] / arm.outcome_axis.stretch(window)
+    spreads = np.array([*map(arm.spread, window.tolist())]) / arm.outcome_axis.stretch(window)
     return float(np.ptp(arm.outcome_axis.place(window)) / spreads.min())
 
 

@@ -117,7 +117,7 @@ class Lattices:
         swapped = cls(treatment, control, -1, scale, tolerance)
         return swapped if swapped._cost < usual._cost else usual
 
-    @property
+    @functools.cached_property
     def _sharpness(self) -> float:
         return float(np.divide(self.outer.width(self.scale), self.inner.width(self.scale)))
 

@@ -119,9 +119,8 @@ class Unbounded:
     @functools.cached_property
     def moments(self) -> tuple[float, float]:
         """The mean and SD of x."""
-        return float(self.distribution.unchecked.mean()), float(
-            np.sqrt(self.distribution.unchecked.var())
-        )
+        own = self.distribution.unchecked
+        return float(own.mean()), float(np.sqrt(own.var()))
 
     @functools.cached_property
     def bands(self) -> list[Band]:

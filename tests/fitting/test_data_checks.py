@@ -162,3 +162,10 @@ def test_checks_are_no_part_of_a_studys_data():
 def test_empty_categories_are_no_degrees_of_freedom():
     found = heterogeneity("multinomial", [{"counts": [10, 20, 0, 0]}, {"counts": [20, 10, 0, 0]}])
     assert (found.found, found.degrees_of_freedom) == (True, 1)
+
+
+def test_a_small_study_beside_a_huge_one_keeps_the_statistic():
+    history = [{"events": 3 * 10**8, "n": 10**9}, {"events": 30, "n": 90}]
+    found = pp.PowerPrior("beta-binomial", historical=history, discount=0.5).heterogeneity
+    expected = 2 * (30 * np.log(30 / 27) + 60 * np.log(60 / 63))
+    assert found.statistic == pytest.approx(expected, abs=2e-5)

@@ -210,6 +210,23 @@ class ConstantForEachEvent(DropsConstant, Exponential):
         return study.events * math.log(2)
 
 
+@caught_by("likelihood_totals_one")
+class ConstantForEachCensored(DropsConstant, Exponential):
+    def constant(self, study):
+        return ((study.n or study.events) - study.events) * math.log(2)
+
+
+@caught_by("simulation_follows_the_likelihood")
+class SimulatesTooEvenly(Poisson):
+    def supports(self, capability):
+        return capability != "sampling" and super().supports(capability)
+
+    def simulate(self, parameters, planned, rng):
+        mean = parameters["theta"] * planned.exposure
+        trials = math.ceil(2 * mean)
+        return attrs.evolve(planned, events=rng.binomial(trials, mean / trials))
+
+
 class FollowedUp(Exponential):
     @classmethod
     def examples(cls):

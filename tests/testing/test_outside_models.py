@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import powerprior as pp
 from powerprior import plugin
+from powerprior.fitting import conflict
 from powerprior.plugin import fields
 from powerprior.testing import check
 from powerprior_poisson.exponential import Exponential
@@ -177,6 +178,42 @@ def test_a_range_that_depends_on_the_parameter_is_predicted_and_designed(model):
     design = pp.Design(control=prior, n_control=20, success=rule, simulations=1000)
     expected = [0, 1 - (4.5 * 0.9 ** (1 / 24.5) / 4.6) ** 20]
     assert design.power(control=[0.5, 4.6]) == pytest.approx(expected, abs=0.05)
+
+
+@attrs.frozen(kw_only=True)
+class LargestAndTotal(Amount):
+    total: float = fields.positive()
+
+
+class TwoOutcomes(SimulatedLargest):
+    study_type = LargestAndTotal
+    outcome_fields = ("value", "total")
+
+    def simulate(self, parameters, planned, rng):
+        values = parameters["theta"] * rng.random(planned.n)
+        return attrs.evolve(planned, value=values.max(), total=values.sum())
+
+
+def test_no_stand_in_among_several_outcomes_limits_the_true_values():
+    rule = pp.Success(above=4.5, probability=0.9)
+    prior = pp.PowerPrior(TwoOutcomes())
+    design = pp.Design(control=prior, n_control=20, success=rule, simulations=1000)
+    assert design.power(control=4.5) == pytest.approx(0.1, abs=0.03)
+
+
+def test_simulated_values_have_no_density():
+    fit = pp.fit(SimulatedLargest(), current={"value": 4, "n": 5})
+    with pytest.raises(pp.PowerPriorError, match="no density"):
+        fit.predictive(n=5).pdf(3.9)
+
+
+def test_one_of_many_studies_can_conflict_by_simulation(monkeypatch):
+    monkeypatch.setattr(conflict._check, "__defaults__", (150,))
+    history = [{"value": value, "n": 50} for value in (8, 8.1, 8.2, 8.3, 1)]
+    fit = pp.fit(
+        SimulatedLargest(), historical=history, current={"value": 7.9, "n": 50}, discount=1
+    )
+    assert list(fit.conflict.conflicting) == ["study 5"]
 
 
 class EventFirst(Exponential):

@@ -124,16 +124,20 @@ class Arm:
         """At a few made-up outcomes, since an improper baseline need not know its own range."""
         model, planned = self.model, self.planned
         history = self.prior.problem.bound.at(np.ones((1, len(self.prior.historical))), self.seen)
-        made_up: list[tuple[Study, ...]] = [(planned,) if planned else ()]
-        stand_in = (
-            getattr(planned, model.outcome_fields[0]) if planned and model.outcome_fields else None
-        )
-        if len(model.outcome_fields) == 1 and isinstance(stand_in, int | float):
-            for outcome in -1e9, 1e9, stand_in or 1:
-                with contextlib.suppress(InputError):
-                    made_up.insert(0, self._studies(outcome))
-            del made_up[max(len(made_up) - 1, 1) :]
-        return [history.given(studies) for studies in made_up]
+        stand_ins = {name: getattr(planned, name) for name in model.outcome_fields if planned}
+        made_up: list[Study] = []
+        change: dict[str, Any]
+        if planned and all(isinstance(value, int | float) for value in stand_ins.values()):
+            for name, value in stand_ins.items():
+                for change in {name: value or 1}, {name: 1e9}, {name: -1e9}:
+                    with contextlib.suppress(InputError):
+                        made_up.append(attrs.evolve(planned, **change))
+            # Several outcomes may be valid only together.
+            for value in (1e-3, 0.5) * (len(stand_ins) > 1):
+                with contextlib.suppress(PowerPriorError, ValueError):
+                    point = dict.fromkeys(model.parameters, value)
+                    made_up.append(model.simulate(point, planned, np.random.default_rng(0)))
+        return [history.given([study]) for study in made_up or filter(None, [planned])] or [history]
 
     @functools.cached_property
     def axis(self) -> Axis:

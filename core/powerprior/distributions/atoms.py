@@ -10,6 +10,7 @@ import numpy as np
 
 from powerprior.basics.arrays import Array, ArrayLike, Values
 from powerprior.distributions.base import Distribution, _plain, _points
+from powerprior.errors import UnsupportedError
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -79,9 +80,13 @@ class Simulated(Atoms):
         return cls(distinct, counts / counts.sum(), int(counts.sum()))
 
     @property
-    def standard_error(self) -> float:
-        """The largest standard error of any of its probabilities."""
-        return float(0.5 / np.sqrt(self.size))
+    def discrete(self) -> bool:  # type: ignore[override]
+        return bool((self.values % 1 == 0).all())
+
+    def _logpdf(self, x: Values) -> Values:
+        if not self.discrete:
+            raise UnsupportedError("simulated values give no density; use cdf, or ppf")
+        return super()._logpdf(x)
 
     def _shortest(self, level: float) -> tuple[float, float]:
         return Distribution._shortest(self, level)  # the search over all pairs would be too long

@@ -158,6 +158,8 @@ class EffectiveSampleSize(Printable):
         yield TextTable(("Effective sample size", self.unit), list(rows.items()), 2)
         yield from (Text(note, "note") for note in content["notes"])
         subject = self.prior.model.parameter_name()
+        if content["elir"] is not None:
+            yield Detail(Text(f"The numerical error of ELIR is {self.elir_error:.1g}.", "note"))
         yield Detail(Text(f"These measure information about the {subject}. {_METHODS}", "note"))
 
 

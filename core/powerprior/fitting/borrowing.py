@@ -170,7 +170,8 @@ class Borrowing(Printable):
         yield Facts(facts)
         if self.variance_ratio is not None:
             meaning = _BY_MOMENTS * (self.method == MOMENTS) + _BY_RATIO
-            yield Detail(Text(meaning.format(number(self.variance_ratio)), "note"))
+            own = f"The current size is {number(self.current)}. " * (self.current is not None)
+            yield Detail(Text(own + meaning.format(number(self.variance_ratio)), "note"))
         if self.reason:
             yield Detail(Missing("Effective sample size borrowed", self.reason))
 

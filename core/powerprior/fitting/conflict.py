@@ -9,6 +9,7 @@ manner of Box (1980). The level is divided among both tails of all the outcomes.
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from powerprior.basics.text import tail_probability
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.atoms import Simulated
 from powerprior.errors import UndefinedError
-from powerprior.interfaces.prediction import predictives
+from powerprior.interfaces.prediction import SIMULATIONS, predictives
 from powerprior.interfaces.study import Study, checks_of, study_names
 
 #: The chance of a false alarm in the conflict check, and in an arm's model checks together.
@@ -111,31 +112,37 @@ def check_conflict(problem: Problem) -> Conflict:
     pooled = _check(problem, problem.historical, current)
     if len(problem.historical) == 1:
         return pooled
-    alone = {}
-    for name, study in zip(study_names(problem.historical), problem.historical, strict=True):
+    alone, named = {}, dict(zip(study_names(problem.historical), problem.historical, strict=True))
+    for name, study in named.items():
         if model.size(study) != 0:
             with contextlib.suppress(UndefinedError):
                 alone[name] = _check(problem, [study], current)
-    shared = {
-        name: attrs.evolve(check, threshold=check.threshold / len(alone))
-        for name, check in alone.items()
-    }
-    return attrs.evolve(pooled, studies=shared)
+    for name, check in alone.items():
+        threshold, size = check.threshold / len(alone), check.simulations
+        if size and threshold <= check.probability < 1.5 / size:  # beyond all, and they are too few
+            check = _check(problem, [named[name]], current, math.ceil(2 / threshold))
+        alone[name] = attrs.evolve(check, threshold=threshold)
+    return attrs.evolve(pooled, studies=alone)
 
 
-def _check(problem: Problem, historical: Sequence[Study], current: Sequence[Study]) -> Conflict:
+def _check(
+    problem: Problem,
+    historical: Sequence[Study],
+    current: Sequence[Study],
+    simulations: int = SIMULATIONS,
+) -> Conflict:
     model = problem.model
     prior, tails = model.bind(historical).at(np.ones((1, len(historical)))), []
     if not np.asarray(prior.can_learn).all():
         raise problem.improper("the check needs a proper baseline, or more history")
     for study in current:
         observed = model.outcomes(study)
-        for name, predictive in predictives(model, prior, study).items():
+        for name, predictive in predictives(model, prior, study, size=simulations).items():
             tail, side = predictive.cdf(observed[name]), "lower"
             size = predictive.size if isinstance(predictive, Simulated) else None
             if tail > 0.5:
                 before = observed[name] - 1 if predictive.discrete else observed[name]
-                upper = predictive.sf(before) + (predictive.pdf(before) if size else 0)
+                upper = predictive.sf(np.nextafter(observed[name], -np.inf) if size else before)
                 tail, side = min((tail, side), (upper, "upper"))
             # Counting the study among its simulations keeps the level, and the tail above 0.
             tails.append(((tail * size + 1) / (size + 1) if size else tail, side, name))

@@ -101,13 +101,13 @@ def check_heterogeneity(model: Model, historical: Sequence[Study]) -> Heterogene
 def _likelihood_ratio(model: Model, studies: Sequence[Study]) -> tuple[float, int]:
     """A study's evidence under a posterior that has shrunk to a point is its likelihood there."""
     bound, total = model.bind(studies), sum(model.size(study) or 1 for study in studies)
-    heavy = min(max(_MOST_DATA / total, 1e3), 1e7)
-    pooled = bound.at(np.full(len(studies), heavy))
+    pooled = bound.at(np.full(len(studies), _heavy(total)))
     if not pooled.can_learn:
         return 0.0, 0
     free = 1 if len(model.parameters) == 1 else _free(model, pooled)
     gain, degrees = 0.0, []
     for place, study in enumerate(studies):
+        heavy = _heavy(model.size(study) or 1)
         own = model.bind([study]).at(np.full(1, heavy))
         if not own.can_learn:  # as for one patient, who has no SD: add a trace of the others
             own = bound.at(np.where(np.arange(len(studies)) == place, heavy, 1e-9))
@@ -115,6 +115,10 @@ def _likelihood_ratio(model: Model, studies: Sequence[Study]) -> tuple[float, in
         gain += at_peak - pooled.log_evidence([study])
         degrees.append(free if free == 1 else min(free, _informed(own, study, heavy)))
     return max(2 * float(gain), 0.0), sum(degrees) - max(degrees)
+
+
+def _heavy(size: float) -> float:
+    return min(max(_MOST_DATA / size, 1e3), 1e7)
 
 
 def _free(model: Model, pooled: Posteriors) -> int:

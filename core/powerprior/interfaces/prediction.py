@@ -29,8 +29,9 @@ def predictives(
     weights: Array | None = None,
     limits: Limits = (None, None),
     draw: Drawer | None = None,
+    size: int = SIMULATIONS,
 ) -> dict[str, Distribution]:
-    """In closed form, or by integrating `sampling`, or else from seeded simulated studies.
+    """In closed form, or by integrating `sampling`, or else from `size` seeded simulated studies.
 
     Without `weights` and `draw`, `posteriors` has one row.
     """
@@ -55,8 +56,8 @@ def predictives(
     if not model.supports("simulate"):
         raise model.lacks("predictive, sampling or simulate")
     rng = np.random.default_rng(0)
-    drawn = draw(SIMULATIONS, rng) if draw else posteriors[np.zeros(SIMULATIONS, int)].draw(rng)
-    points = ({k: drawn[k][row] for k in model.parameters} for row in range(SIMULATIONS))
+    drawn = draw(size, rng) if draw else posteriors[np.zeros(size, int)].draw(rng)
+    points = ({k: drawn[k][row] for k in model.parameters} for row in range(size))
     outcomes = [model.outcomes(model.simulate(point, planned, rng)) for point in points]
     columns = {name: [each[name] for each in outcomes] for name in outcomes[0]}
     return {name: Simulated.among(values) for name, values in columns.items()}

@@ -202,7 +202,7 @@ def _walk(log_term: Callable[[int], float | None], start: int, step: int) -> tup
     total, peak = 0.0, -math.inf
     for value in range(start, start + step * _MOST_TERMS, step):
         log = log_term(value)
-        if log is None or log == -math.inf or log < peak - 36:
+        if log is None or (log == -math.inf and value != start) or log < peak - 36:
             return total, 0.0
         total, peak = total + math.exp(log), max(peak, log)
     assert log is not None

@@ -13,6 +13,7 @@ from powerprior.testing import distribution_checks as checks
 from powerprior.testing.case import PART, SIMULATIONS, Case, rows
 from powerprior.testing.integration import Slices, joint_cloud
 from powerprior.testing.law import (
+    EXACT,
     Skip,
     agree,
     agree_on_average,
@@ -61,8 +62,15 @@ def simulation_follows_the_likelihood(case: Case) -> None:
         if case.range_moves:
             _overlaps_agree(case, studies, point, rows(others)[0])
         else:
-            for ratios in _ratios(case, studies, near, point).T:
+            mirrored = {name: 2 * point[name] - near[name] for name in point}
+            for ratios, opposite in zip(
+                *(_ratios(case, studies, to, point).T for to in (near, mirrored)), strict=True
+            ):
                 agree_on_average("the mean likelihood ratio to nearby parameters", ratios, 1.0)
+                # Steps both ways cancel the data's location, and leave their spread.
+                if (opposite > 0).all():
+                    slack = EXACT + 0.05 * np.var(ratios)
+                    agree_on_average("the sum of two opposite ratios", ratios + opposite, 2, slack)
         if not case.lacks("sampling"):
             outcomes = [getattr(study, model.outcome_fields[0]) for study in studies]
             sampling = model.sampling(point, case.planned)

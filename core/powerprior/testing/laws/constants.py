@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import itertools
 import math
 import numbers
@@ -14,6 +15,7 @@ import attrs
 import numpy as np
 
 from powerprior.errors import InputError, PowerPriorError
+from powerprior.interfaces.example import Data
 from powerprior.interfaces.likelihood import Parameters
 from powerprior.testing.case import SIMULATIONS, Case
 from powerprior.testing.integration import confirm, total_over_outcome
@@ -53,24 +55,49 @@ def _over_observations(case: Case, point: Parameters) -> None:
         parts = sum(model.log_likelihood(case.observed([row]), point) for row in every)
         agree("the log likelihood, against its sum over the observations,", whole, parts)
 
-    def attempt(response: str, flags: dict[str, int]) -> None:
-        for row in every[:_MOST_ROWS]:
-
-            def vary(value: float, row: int = row) -> Any:
-                return case.observed([row], {**flags, response: value})
-
-            _totals_one(case, vary, columns[response][row], point)
-
     numeric = [k for k in columns if isinstance(columns[k][0], numbers.Real)]
     faults: list[Exception] = []
     for response in sorted(numeric, key=case.flags.__contains__):
-        others = [name for name in case.flags if name != response][:3]
-        for values in itertools.product((1, 0), repeat=len(others)):
+        names = [name for name in case.flags if name != response][:3]
+        values = itertools.product((1, 0), repeat=len(names))
+        settings = [dict(zip(names, each, strict=True)) for each in values]
+        for flags in settings:
             try:
-                return attempt(response, dict(zip(others, values, strict=True)))
+                for row in every[:_MOST_ROWS]:
+                    vary = functools.partial(_one_row, case, row, flags, response)
+                    _totals_one(case, vary, columns[response][row], point)
             except (Broken, Skip, InputError, OverflowError) as fault:
                 faults.append(fault)
+                continue
+            for other, row in itertools.product(settings, every[:_MOST_ROWS]):
+                _censored(case, row, response, flags, other)
+            return
     raise faults[0] if faults else Skip("no column of the example's observations holds numbers")
+
+
+def _one_row(case: Case, row: int, flags: Data, response: str, value: float) -> Any:
+    return case.observed([row], {**flags, response: value})
+
+
+def _censored(case: Case, row: int, response: str, whole: Data, flags: Data) -> None:
+    """With other flags an observation still has a density, or has the probability of a tail."""
+    seen, gaps = case.observations[0][response][row], []
+    for point in case.each_point()[:2] if flags != whole else ():
+
+        def log_term(setting: Data, start: float, value: float, point: Any = point) -> Any:
+            study = _one_row(case, row, setting, response, value)
+            return case.model.log_likelihood(study, point) if value > start else -math.inf
+
+        total = total_over_outcome(functools.partial(log_term, flags, -math.inf), seen)[0]
+        above = total_over_outcome(functools.partial(log_term, whole, seen), seen)[0]
+        own = log_term(flags, -math.inf, seen)
+        gaps.append([np.log(total), own - np.log(above), own - np.log1p(-above)])
+    # A gap that is the same at any parameters is a constant.
+    constants = [one for one, other in zip(*gaps, strict=True) if abs(one - other) < 1e-4]
+    if gaps and not constants:
+        raise Skip(f"an observation with {flags} is neither a density nor a tail of one")
+    with given(f"observation {row + 1} with {flags}"):
+        agree("the log of its constant factor", min(constants, key=abs, default=0), 0, 1e-4)
 
 
 def _without_observations(case: Case, point: Parameters) -> None:

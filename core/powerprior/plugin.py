@@ -16,6 +16,12 @@ from powerprior.interfaces.conversion import Conversion
 from powerprior.interfaces.example import Example
 from powerprior.interfaces.likelihood import Model, Parameters
 from powerprior.interfaces.study import Check, Layout, Study
+from powerprior.interfaces.weights import (
+    PatientWeights,
+    WeightedStudy,
+    takes_weights,
+    weighted_count,
+)
 from powerprior.numerics import special
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature, refine
 from powerprior.quadrature.marginal import Discount
@@ -42,6 +48,7 @@ __all__ = [
     "Learning",
     "Model",
     "Parameters",
+    "PatientWeights",
     "Problem",
     "Quadrature",
     "ScipyDistribution",
@@ -50,8 +57,11 @@ __all__ = [
     "UnsupportedError",
     "Values",
     "Weighted",
+    "WeightedStudy",
     "fields",
     "hookimpl",
     "refine",
     "special",
+    "takes_weights",
+    "weighted_count",
 ]

@@ -15,9 +15,12 @@ from powerprior.plugin import (
     Example,
     InputError,
     Parameters,
-    Study,
+    PatientWeights,
     Values,
+    WeightedStudy,
     fields,
+    takes_weights,
+    weighted_count,
 )
 from powerprior_binomial.distributions import (
     BetaBinomialCounts,
@@ -28,9 +31,9 @@ from powerprior_binomial.distributions import (
 
 
 @attrs.frozen(kw_only=True)
-class BinomialStudy(Study):
-    events: int = fields.count()
-    n: int = fields.count()
+class BinomialStudy(WeightedStudy):
+    events: float = weighted_count()
+    n: float = weighted_count()
 
     def __attrs_post_init__(self) -> None:
         if self.events > self.n:
@@ -91,15 +94,19 @@ class BetaBinomial(ConjugateLikelihood[BinomialStudy, Shapes]):
     def observed(self, study: BinomialStudy) -> float:
         return study.events / study.n
 
+    @takes_weights
     def from_observations(self, columns: Mapping[str, Any]) -> BinomialStudy:
         outcome = fields.column(columns, "outcome", "flag")
-        return BinomialStudy(events=outcome.sum(), n=len(outcome))
+        weights = PatientWeights(columns, len(outcome))
+        return BinomialStudy(
+            events=weights.total(outcome), n=weights.total(), weighted=weights.fractional
+        )
 
     def sampling(self, parameters: Parameters, planned: BinomialStudy) -> Distribution:
-        return Binomial(planned.n, parameters["theta"])
+        return Binomial(int(planned.n), parameters["theta"])
 
     def predictive(self, hyper: Shapes, planned: BinomialStudy) -> dict[str, Distribution]:
-        return {"events": BetaBinomialCounts(planned.n, hyper.alpha, hyper.beta)}
+        return {"events": BetaBinomialCounts(int(planned.n), hyper.alpha, hyper.beta)}
 
     def fisher_information(self, theta: Values) -> Values:
         return 1 / (theta * (1 - theta))

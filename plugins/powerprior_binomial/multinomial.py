@@ -20,11 +20,13 @@ from powerprior.plugin import (
     InputError,
     Layout,
     Parameters,
-    Study,
+    PatientWeights,
     UnsupportedError,
     Values,
+    WeightedStudy,
     fields,
     special,
+    takes_weights,
 )
 from powerprior_binomial.distributions import BetaBinomialCounts, log_weighted_evidence
 
@@ -32,19 +34,30 @@ MOST_CATEGORIES = 100
 _PREFIX = "count_"
 
 
+def _as_number(name: str, value: Any) -> float:
+    number = fields.as_non_negative(name, value)
+    return fields.as_count(name, value) if number.is_integer() else number
+
+
 @attrs.frozen(kw_only=True)
-class CategoryCounts(Study):
-    counts: tuple[int, ...] | dict[str, int] = fields.each(fields.as_count)
+class CategoryCounts(WeightedStudy):
+    counts: tuple[float, ...] | dict[str, float] = fields.each(_as_number)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.counts, tuple | dict):
             raise InputError(
                 f"must be a list or a mapping by category, got {self.counts}", field="counts"
             )
-        fields.as_count("the total of counts", self.n)
+        if isinstance(self.counts, dict):
+            for label, count in self.counts.items():
+                self.as_count(f"counts of {label!r}", count)
+        else:
+            for place, count in enumerate(self.counts, 1):
+                self.as_count(f"entry {place} of counts", count)
+        self.as_count("the total of counts", self.n)
 
     @property
-    def n(self) -> int:
+    def n(self) -> float:
         return sum(self.counts.values() if isinstance(self.counts, dict) else self.counts)
 
 
@@ -166,13 +179,14 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
         return 1 / (theta * (1 - theta))
 
     def counts(self, study: CategoryCounts) -> dict[str, float]:
-        return dict(zip(self.parameters, map(int, self._counts(study)), strict=True))
+        kind = float if study.weighted else int
+        return dict(zip(self.parameters, map(kind, self._counts(study)), strict=True))
 
     def outcomes(self, study: CategoryCounts) -> dict[str, float]:
         return self.counts(study)
 
     def data(self, study: CategoryCounts) -> dict[str, Any]:
-        return self.counts(study)
+        return ({"weighted": True} if study.weighted else {}) | self.counts(study)
 
     def planned(self, size: float | None = None, **known: Any) -> CategoryCounts:
         if not (self._stated or self._labels or self._length or np.ndim(self.baseline.alpha)):
@@ -185,7 +199,7 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
     def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
         prefixed = tuple(column for column in header if column.startswith(_PREFIX))
         columns = [prefixed or (f"{_PREFIX}<category>",), self._stated]
-        summaries = (Layout(required=names) for names in columns if names)
+        summaries = (Layout(required=names, optional=("weighted",)) for names in columns if names)
         return *summaries, Layout(required=("outcome",), text=("outcome",), observations=True)
 
     def study(self, data: Any) -> CategoryCounts:
@@ -199,11 +213,17 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
                 data = {key: data[key] for key in data if key not in keys} | {"counts": counts}
         return super().study(data)
 
+    @takes_weights
     def from_observations(self, columns: Mapping[str, Any]) -> CategoryCounts:
-        tally = _tally(fields.as_entries("outcome", columns["outcome"]))
+        outcomes = fields.as_entries("outcome", columns["outcome"])
+        weights, tally = PatientWeights(columns, len(outcomes)), dict[str, float](_tally(outcomes))
+        # Too many categories are refused later, and weighing them first would take long.
+        if (weights.values != 1).any() and len(tally) <= MOST_CATEGORIES:
+            labels = np.array([_as_category(0, value) for value in outcomes])
+            tally = {label: weights.total(labels == label) for label in tally}
         # Shorter whole numbers first, so that 10 follows 9.
         order = sorted(tally, key=lambda label: (label.isdigit() and len(label), label))
-        return Tally(counts={label: tally[label] for label in order})
+        return Tally(counts={label: tally[label] for label in order}, weighted=weights.fractional)
 
     def simulate(
         self, parameters: Parameters, planned: CategoryCounts, rng: np.random.Generator
@@ -211,14 +231,14 @@ class Multinomial(ConjugateLikelihood[CategoryCounts, Concentrations]):
         shares = self._shares(parameters)
         if np.isnan(shares).any():
             raise InputError(f"the shares must be 0 or more and add to 1, got {dict(parameters)}")
-        counts = rng.multinomial(planned.n, shares).tolist()
+        counts = rng.multinomial(int(planned.n), shares).tolist()
         if self._stated or self._labels:
             counts = dict(zip(self.parameters, counts, strict=True))
         return CategoryCounts(study=planned.study, counts=counts)
 
     def predictive(self, hyper: Concentrations, planned: CategoryCounts) -> dict[str, Distribution]:
         return {
-            name: BetaBinomialCounts(planned.n, *self._against_rest(hyper, index))
+            name: BetaBinomialCounts(int(planned.n), *self._against_rest(hyper, index))
             for index, name in enumerate(self.parameters)
         }
 

@@ -27,7 +27,7 @@ class LogOdds(Conversion):
             raise InputError("a study with n=0 has no log odds")
         added = 0.5 if study.events in (0, study.n) else 0
         events, rest = study.events + added, study.n - study.events + added
-        return {"estimate": math.log(events / rest), "se": math.sqrt(1 / events + 1 / rest)}
+        return _estimate(study, math.log(events / rest), math.sqrt(1 / events + 1 / rest))
 
     def original(self, distribution: Distribution) -> Distribution:
         return Transformed(distribution, expit, logit, _log_slope_of_logit)
@@ -52,7 +52,7 @@ class LogRate(Conversion):
         if study.exposure == 0:
             raise InputError("a study with exposure=0 has no log rate")
         events = study.events or 0.5
-        return {"estimate": math.log(events) - math.log(study.exposure), "se": events**-0.5}
+        return _estimate(study, math.log(events) - math.log(study.exposure), events**-0.5)
 
     def original(self, distribution: Distribution) -> Distribution:
         return Transformed(distribution, np.exp, np.log, _log_slope_of_log)
@@ -75,10 +75,14 @@ class KnownSD(Conversion):
     def convert(self, study: Any) -> dict[str, float]:
         if study.n == 0 or study.sd == 0:
             raise InputError(f"n={study.n} and sd={study.sd:g} give no standard error")
-        return {"estimate": study.mean, "se": study.sd / math.sqrt(study.n)}
+        return _estimate(study, study.mean, study.sd / math.sqrt(study.n))
 
     def doubt(self, study: Any) -> str | None:
         return "under 30 observations" if study.n < 30 else None
+
+
+def _estimate(study: Any, estimate: float, se: float) -> dict[str, float]:
+    return {"estimate": estimate, "se": se} | ({"weighted": True} if study.is_weighted else {})
 
 
 def _log_slope_of_log(rate: Values) -> Values:

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from powerprior.plugin import (
-    Array,
     Check,
     ConjugateLikelihood,
     Distribution,
     Example,
     InputError,
+    Layout,
     Parameters,
-    Study,
+    PatientWeights,
     UnsupportedError,
     Values,
+    WeightedStudy,
     fields,
+    takes_weights,
 )
 from powerprior_normal.checks import known_sd
 from powerprior_normal.distributions import Gaussian
@@ -42,14 +44,20 @@ def as_location(name: str, value: Any) -> float:
     return location
 
 
-def read_measurements(columns: Mapping[str, Any]) -> Array:
+def read_measurements(columns: Mapping[str, Any]) -> tuple[PatientWeights, float, float]:
+    """The patients' weights, their weighted mean, and the weighted sum of squares about it."""
     outcome = fields.column(columns, "outcome")
     as_location("the size of an outcome", np.abs(outcome).max(initial=0))
-    return outcome
+    weights = PatientWeights(columns, len(outcome))
+    counted = weights.counted(outcome)
+    if not len(counted) or counted.min() == counted.max():  # rounding must not make a spread
+        return weights, float(counted[:1].sum()), 0.0
+    mean = weights.total(outcome) / weights.total()
+    return weights, mean, weights.total(np.square(outcome - mean))
 
 
 @attrs.frozen(kw_only=True)
-class Estimate(Study):
+class Estimate(WeightedStudy):
     estimate: float = fields.checked(as_location)
     se: float = fields.checked(as_scale)
 
@@ -128,18 +136,39 @@ class Normal(ConjugateLikelihood[Estimate, Location]):
             known["se"] = self._sigma() / math.sqrt(fields.as_positive("the size", size))
         return super().planned(**known)
 
+    @takes_weights
     def from_observations(self, columns: Mapping[str, Any]) -> Estimate:
-        outcome = read_measurements(columns)
-        if len(outcome) < (2 if self.sigma is None else 1):
-            raise InputError(f"{len(outcome)} observation(s) are too few for a standard error")
-        if self.sigma is None and outcome.min() == outcome.max():
+        weights, mean, squares = read_measurements(columns)
+        n, count = weights.total(), np.count_nonzero(weights.values)
+        if count < (2 if self.sigma is None else 1):
+            raise InputError(f"{count} observation(s) are too few for a standard error")
+        if self.sigma is None and not squares:
             raise InputError("the observations are all equal, so they give no standard error")
-        sd = outcome.std(ddof=1) if self.sigma is None else self.sigma
-        return Estimate(estimate=outcome.mean(), se=sd / math.sqrt(len(outcome)))
+        # The mean uses up one patient, who may weigh less than 1. Equal small weights then leave
+        # the SD as it is, and act as a discount.
+        sd = self.sigma or math.sqrt(squares / (n - min(weights.total(weights.values) / n, 1)))
+        return Estimate(estimate=mean, se=sd / math.sqrt(n), weighted=weights.fractional)
 
     def check_observations(self, columns: Mapping[str, Any], study: Any) -> Iterable[Check]:
         # The model takes only the estimate to be normal, not each observation.
-        return known_sd(np.asarray(columns["outcome"], float), self.sigma) if self.sigma else ()
+        outcome = PatientWeights(columns, len(columns["outcome"])).counted(columns["outcome"])
+        return known_sd(outcome, self.sigma) if self.sigma else ()
+
+    def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
+        return *super().layouts(header), Layout(required=("estimate", "n"), optional=("weighted",))
+
+    def study(self, data: Any) -> Estimate:
+        if isinstance(data, Mapping) and {"estimate", "n"} <= data.keys() and "se" not in data:
+            if self.sigma is None:
+                raise InputError(
+                    "gives a standard error only with the constant sigma, one patient's SD; "
+                    "give that, or se",
+                    field="n",
+                )
+            n = WeightedStudy(weighted=data.get("weighted", False)).as_count("n", data["n"])
+            se = self.sigma / math.sqrt(fields.as_positive("n", n))
+            data = {key: data[key] for key in data if key != "n"} | {"se": se}
+        return super().study(data)
 
     def sampling(self, parameters: Parameters, planned: Estimate) -> Distribution:
         return Gaussian(0.0, parameters["theta"], planned.se)

@@ -22,6 +22,7 @@ from powerprior.plugin import (
     UnsupportedError,
     Values,
     fields,
+    takes_weights,
 )
 from powerprior_normal.checks import symmetry
 from powerprior_normal.coefficients import Coefficients
@@ -175,8 +176,8 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
     def _mean_row(self, study: Regression) -> Array:
         return np.append(study.n @ study.X[:, self._order(study)] / study.size, 0.0)[None]
 
-    def _residual_df(self, study: Regression) -> int:
-        return study.size - int(np.count_nonzero(self._triangle(study).pivots[:-1]))
+    def _residual_df(self, study: Regression) -> float:
+        return max(study.size - int(np.count_nonzero(self._triangle(study).pivots[:-1])), 0)
 
     def outcomes(self, study: Regression) -> dict[str, float]:
         """The mean response, the coefficients that the study determines, and the residual SD."""
@@ -190,7 +191,8 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
         return self.outcomes(study).get(self._names[0])
 
     def data(self, study: Regression) -> dict[str, Any]:
-        return {"n": study.size} | (self.outcomes(study) if study.size else {})
+        size = {"weighted": True, "n": study.size} if study.weighted else {"n": study.size}
+        return size | (self.outcomes(study) if study.size else {})
 
     def counts(self, study: Regression) -> dict[str, float]:
         return {"n": study.size}
@@ -212,7 +214,7 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
         for name in self._names:
             every[name] = hyper.combination(self._picking(name), noise(self._picking(name)))
         predictives = {name: each for name, each in every.items() if np.isfinite(each.scale).all()}
-        df = self._residual_df(planned)
+        df = int(self._residual_df(planned))
         return predictives | ({"sd": SampleSD(hyper.shape, hyper.scale, df)} if df else {})
 
     def planned(self, size: float | None = None, **known: Any) -> Regression:
@@ -262,12 +264,16 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
                 data = {key: data[key] for key in data if key not in keys} | {"X": columns}
         return super().study(data)
 
+    @takes_weights
     def from_observations(self, columns: Mapping[str, Any]) -> Regression:
         return Regression.read(columns, intercept=INTERCEPT in (self.coefficients or ()))
 
     def check_observations(self, columns: Mapping[str, Any], study: Regression) -> Iterable[Check]:
-        if not (study.size and (study.n == 1).all()):
+        if not (study.size and (np.asarray(columns.get("n", 1)) == 1).all()):
             return ()
+        if (study.n != 1).any():  # the test is of the patients who count, each taken once
+            rows = study.n > 0
+            study = Regression.read({"X": study.X[rows], "y": study.y[rows]}, intercept=False)
         triangle = study.triangle(tuple(range(study.X.shape[1])))
         residuals = divide(np.column_stack([study.X, study.y]), triangle.unit)[:, -1]
         return symmetry(residuals, "residuals") if triangle.pivots[-1] else ()

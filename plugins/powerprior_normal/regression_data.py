@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
-from powerprior.plugin import Array, InputError, Study, fields
+from powerprior.plugin import Array, InputError, PatientWeights, WeightedStudy, fields
 from powerprior_normal.known_variance import as_scale
 from powerprior_normal.triangle import Triangle
+from powerprior_normal.unknown_variance import divisor
 
 MOST_COEFFICIENTS = 50
 INTERCEPT = "intercept"
@@ -58,7 +60,7 @@ def read_design(matrix: Any, rows: int | None = None) -> tuple[tuple[str, ...] |
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Regression(Study):
+class Regression(WeightedStudy):
     """Each row of X stands for `n` patients, whose responses have mean `y` and SD `sd`."""
 
     names: tuple[str, ...] | None
@@ -70,7 +72,7 @@ class Regression(Study):
     def __attrs_post_init__(self) -> None:
         if self.X.ndim != 2 or not self.y.shape == self.n.shape == self.sd.shape == (len(self.X),):
             raise InputError(f"y, n and sd need one value for each row of X, got {self.X.shape}")
-        for row in np.flatnonzero((self.n <= 1) & (self.sd > 0)):
+        for row in np.flatnonzero((self.n <= 1) & (self.sd > 0) & (not self.weighted)):
             raise InputError(f"sd in row {row + 1} must be 0 when n is {self.n[row]:g}")
         for name, values in [("y", self.y), ("sd", self.sd), *(("X", x) for x in self.X.T)]:
             if largest := np.abs(values).max(initial=0):
@@ -93,11 +95,17 @@ class Regression(Study):
         if "n" in data or "sd" in data:
             n = fields.column(data, "n", "count", length=len(y))
             sd = fields.column(data, "sd", "non-negative", length=len(y))
-        return cls(names=names, X=matrix, y=y, n=n, sd=sd)
+        study = cls(names=names, X=matrix, y=y, n=n, sd=sd)
+        weights = PatientWeights(data, len(y))
+        if (weights.values == 1).all():
+            return study
+        squares, n = weights.values * divisor(n) * sd**2, weights.values * n
+        sd = np.sqrt(squares / np.where(n > 0, divisor(n), 1))
+        return attrs.evolve(study, n=n, sd=sd, weighted=weights.fractional)
 
     @functools.cached_property
-    def size(self) -> int:
-        return int(self.n.sum())
+    def size(self) -> float:
+        return math.fsum(self.n.tolist()) if self.weighted else int(self.n.sum())
 
     @functools.cached_property
     def _triangles(self) -> dict[tuple[int, ...], Triangle]:
@@ -106,9 +114,9 @@ class Regression(Study):
     def triangle(self, order: tuple[int, ...]) -> Triangle:
         """The sums of squares and products, with the columns of X in this order."""
         if order not in self._triangles:
-            shares = self.n / max(self.size, 1)
+            shares = self.n / (self.size or 1)
             triangle = Triangle.of(np.column_stack([self.X[:, order], self.y]), shares)
-            triangle.pivots[-1] += (self.n - 1) @ self.sd**2 / max(self.size, 1)
+            triangle.pivots[-1] += divisor(self.n) @ self.sd**2 / (self.size or 1)
             self._triangles[order] = triangle
         return self._triangles[order]
 

@@ -16,31 +16,39 @@ from powerprior.plugin import (
     Example,
     InputError,
     Parameters,
-    Study,
+    PatientWeights,
     Values,
+    WeightedStudy,
     fields,
     special,
+    takes_weights,
+    weighted_count,
 )
 from powerprior_normal.checks import symmetry
 from powerprior_normal.distributions import Gaussian, InverseRootGamma, SampleSD, StudentT
 from powerprior_normal.known_variance import Location, as_location, as_scale, read_measurements
 
 
+def divisor(n: Values) -> Values:
+    """The divisor of a sample's variance. Weights can add to 1 or less, and still show a spread."""
+    return n - (n > 1)
+
+
 @attrs.frozen(kw_only=True)
-class Sample(Study):
+class Sample(WeightedStudy):
     mean: float = fields.checked(as_location)
     sd: float = fields.non_negative()
-    n: int = fields.count()
+    n: float = weighted_count()
 
     def __attrs_post_init__(self) -> None:
         if self.sd:
             as_scale("sd", self.sd)
-            if self.n == 1:
+            if self.n == 1 and not self.weighted:
                 raise InputError(f"must be 0 when n=1, got {self.sd}", field="sd")
 
     @property
     def squares(self) -> float:
-        return (self.n - 1) * self.sd**2
+        return float(divisor(self.n)) * self.sd**2
 
 
 @attrs.frozen(kw_only=True)
@@ -136,14 +144,16 @@ class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
     def observed(self, study: Sample) -> float:
         return study.mean
 
+    @takes_weights
     def from_observations(self, columns: Mapping[str, Any]) -> Sample:
-        outcome = read_measurements(columns)
-        spread = len(outcome) > 1 and outcome.min() < outcome.max()
-        mean = outcome.mean() if spread else outcome[:1].sum()
-        return Sample(mean=mean, sd=outcome.std(ddof=1) if spread else 0, n=len(outcome))
+        weights, mean, squares = read_measurements(columns)
+        n = weights.total()
+        sd = math.sqrt(squares / divisor(n)) if squares else 0
+        return Sample(mean=mean, sd=sd, n=n, weighted=weights.fractional)
 
     def check_observations(self, columns: Mapping[str, Any], study: Any) -> Iterable[Check]:
-        return symmetry(np.asarray(columns["outcome"], float), "observations")
+        counted = PatientWeights(columns, len(columns["outcome"])).counted
+        return symmetry(counted(columns["outcome"]), "observations")
 
     def simulate(self, parameters: Parameters, planned: Sample, rng: np.random.Generator) -> Sample:
         mean, sd, df = parameters["mean"], parameters["sd"], planned.n - 1
@@ -158,7 +168,7 @@ class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
             raise InputError("n must be above 0 to predict a mean, got 0")
         outcomes = {"mean": self._student(hyper, 1 / hyper.kappa + 1 / planned.n)}
         if planned.n > 1:
-            outcomes["sd"] = SampleSD(hyper.shape, hyper.scale, planned.n - 1)
+            outcomes["sd"] = SampleSD(hyper.shape, hyper.scale, int(planned.n) - 1)
         return outcomes
 
     def draw(self, hyper: NormalGamma, rng: np.random.Generator) -> dict[str, Values]:

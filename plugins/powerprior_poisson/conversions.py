@@ -19,7 +19,7 @@ class PatientsAsExposure(Conversion):
     )
 
     def convert(self, study: Any) -> dict[str, float]:
-        return {"events": study.events, "exposure": study.n}
+        return {"events": study.events, "exposure": study.n, "weighted": study.is_weighted}
 
     def doubt(self, study: Any) -> str | None:
         return "over 10% have the event" if 10 * study.events > study.n else None

@@ -17,9 +17,12 @@ from powerprior.plugin import (
     Gamma,
     InputError,
     Parameters,
+    PatientWeights,
     UnsupportedError,
     Values,
     fields,
+    takes_weights,
+    weighted_count,
 )
 from powerprior_poisson.checks import constant_hazard
 from powerprior_poisson.distributions import ExposureUntil
@@ -29,7 +32,7 @@ from powerprior_poisson.gamma_rate import EventsInExposure, GammaRate, ShapeRate
 @attrs.frozen(kw_only=True)
 class SurvivalStudy(EventsInExposure):
     #: The number of patients. The likelihood does not depend on it.
-    n: int | None = fields.count(None)
+    n: float | None = weighted_count(None)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -89,13 +92,21 @@ class Exponential(GammaRate[SurvivalStudy]):
         hazard = parameters["theta"]
         return np.where(hazard >= 0, xlogy(study.events, hazard) - hazard * study.exposure, np.nan)
 
+    @takes_weights
     def from_observations(self, columns: Mapping[str, Any]) -> SurvivalStudy:
         times = fields.column(columns, "time", "non-negative")
         events = fields.column(columns, "event", "flag", length=len(times))
-        return SurvivalStudy(events=events.sum(), exposure=times.sum(), n=len(times))
+        weights = PatientWeights(columns, len(times))
+        return SurvivalStudy(
+            events=weights.total(events),
+            exposure=weights.total(times),
+            n=weights.total(),
+            weighted=weights.fractional,
+        )
 
     def check_observations(self, columns: Mapping[str, Any], study: Any) -> Iterable[Check]:
-        return constant_hazard(*(np.asarray(columns[name], float) for name in ("time", "event")))
+        counted = PatientWeights(columns, len(columns["time"])).counted
+        return constant_hazard(counted(columns["time"]), counted(columns["event"]))
 
     def data(self, study: SurvivalStudy) -> dict[str, Any]:
         return {name: value for name, value in super().data(study).items() if value is not None}
@@ -116,7 +127,7 @@ class Exponential(GammaRate[SurvivalStudy]):
 
     def predictive(self, hyper: ShapeRate, planned: SurvivalStudy) -> dict[str, Distribution]:
         if self.event_driven and planned.events:
-            return {"exposure": ExposureUntil(planned.events, hyper.shape, hyper.rate)}
+            return {"exposure": ExposureUntil(int(planned.events), hyper.shape, hyper.rate)}
         if planned.n and not planned.exposure:
             raise UnsupportedError("the events are predicted in a total follow-up: give exposure")
         # On the clock of total follow-up, events are a Poisson process under any censoring.
@@ -141,7 +152,7 @@ class Exponential(GammaRate[SurvivalStudy]):
         if planned.n is None:
             raise InputError("a study with a fixed follow_up needs n, its number of patients")
         cumulative = float(self._hazard(parameters)) * self.follow_up
-        events = rng.binomial(planned.n, -math.expm1(-cumulative))
+        events = rng.binomial(int(planned.n), -math.expm1(-cumulative))
         # An event's time, as a share of the follow-up, has independent binary digits. Adding them
         # place by place gives the exact total at a cost that does not grow with n.
         places = 0.5 ** np.arange(1, 64 + math.log2(1 + cumulative))

@@ -11,9 +11,10 @@ from powerprior.plugin import (
     Distribution,
     Gamma,
     InputError,
-    Study,
     Values,
+    WeightedStudy,
     fields,
+    weighted_count,
 )
 from powerprior_poisson.distributions import GammaPoissonCounts, log_gamma_ratio
 
@@ -27,8 +28,8 @@ def as_exposure(name: str, value: object) -> float:
 
 
 @attrs.frozen(kw_only=True)
-class EventsInExposure(Study):
-    events: int = fields.count()
+class EventsInExposure(WeightedStudy):
+    events: float = weighted_count()
     exposure: float = fields.checked(as_exposure)
 
     def __attrs_post_init__(self) -> None:

@@ -8,7 +8,17 @@ from typing import Any
 import attrs
 import numpy as np
 
-from powerprior.plugin import Check, Distribution, Example, InputError, Parameters, Values, fields
+from powerprior.plugin import (
+    Check,
+    Distribution,
+    Example,
+    InputError,
+    Parameters,
+    PatientWeights,
+    Values,
+    fields,
+    takes_weights,
+)
 from powerprior_poisson.checks import equal_rates
 from powerprior_poisson.distributions import PoissonCounts, log_poisson
 from powerprior_poisson.gamma_rate import EventsInExposure, GammaRate
@@ -40,18 +50,26 @@ class Poisson(GammaRate[PoissonStudy]):
         rate = parameters["theta"]
         return np.where(rate >= 0, log_poisson(study.events, rate * study.exposure), np.nan)
 
+    @takes_weights
     def from_observations(self, columns: Mapping[str, Any]) -> PoissonStudy:
         counts = fields.column(columns, "outcome", "count")
-        if "exposure" not in columns:
-            return PoissonStudy(events=counts.sum(), exposure=len(counts))
-        exposures = fields.column(columns, "exposure", "non-negative", length=len(counts))
+        weights, exposures = PatientWeights(columns, len(counts)), np.ones(len(counts))
+        if "exposure" in columns:
+            exposures = fields.column(columns, "exposure", "non-negative", length=len(counts))
         for row in np.flatnonzero((counts > 0) & (exposures == 0)):
             raise InputError("is 0, but it has events", field="exposure", row=int(row) + 1)
-        return PoissonStudy(events=counts.sum(), exposure=exposures.sum())
+        return PoissonStudy(
+            events=weights.total(counts),
+            exposure=weights.total(exposures),
+            weighted=weights.fractional,
+        )
 
     def check_observations(self, columns: Mapping[str, Any], study: Any) -> Iterable[Check]:
-        counts = np.asarray(columns["outcome"], float)
-        return equal_rates(counts, np.asarray(columns.get("exposure", np.ones(len(counts))), float))
+        rows = len(columns["outcome"])
+        counted = PatientWeights(columns, rows).counted
+        return equal_rates(
+            counted(columns["outcome"]), counted(columns.get("exposure", np.ones(rows)))
+        )
 
     def sampling(self, parameters: Parameters, planned: PoissonStudy) -> Distribution:
         return PoissonCounts(parameters["theta"] * planned.exposure)

@@ -154,7 +154,8 @@ def test_times_in_whole_months_raise_no_alarm(rounding):
 
 def test_checks_are_no_part_of_a_studys_data():
     fit = pp.fit("poisson", historical={"outcome": [0, 0, 19, 0]}, current={"outcome": [4, 5]})
-    assert attrs.asdict(fit.historical[0]) == {"study": None, "events": 19, "exposure": 4}
+    data = {"study": None, "weighted": False, "events": 19, "exposure": 4}
+    assert attrs.asdict(fit.historical[0]) == data
     assert fit.given(0.5).model_checks[0].found
     assert "'_checks'" in html.unescape(pp.report(fit).html)
 

@@ -19,6 +19,7 @@ from powerprior.plugin import (
     ScipyDistribution,
     Study,
     Transformed,
+    takes_weights,
 )
 from powerprior.quadrature.adaptive import Adaptive
 from powerprior.quadrature.grid import Grid
@@ -433,6 +434,13 @@ class StatisticLeavesOutTheSpread(NormalUnknownVariance):
 
 
 # Data
+
+
+@caught_by("weight_two_is_a_repeated_row")
+class DropsTheWeights(Poisson):
+    @takes_weights
+    def from_observations(self, columns):
+        return super().from_observations({k: columns[k] for k in self.observation_fields})
 
 
 @caught_by("observations_give_their_summary")

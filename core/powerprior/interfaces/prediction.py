@@ -13,6 +13,7 @@ from powerprior.distributions.atoms import Simulated
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.compound import Compound
 from powerprior.distributions.mixture import Limits, Mixture
+from powerprior.errors import UndefinedError
 from powerprior.interfaces.bound import Posteriors
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.study import Study
@@ -35,6 +36,8 @@ def predictives(
 
     Without `weights` and `draw`, `posteriors` has one row.
     """
+    if planned.is_weighted:
+        raise UndefinedError("the outcomes of weighted patients have no predictive distribution")
     weights = np.ones(1) if weights is None else weights
     if (first := posteriors[0].predictives(planned)) is not None:
         if len(weights) == 1:

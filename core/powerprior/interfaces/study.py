@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import attrs
+import numpy as np
 
-from powerprior.basics.fields import as_fraction, as_label, build, checked
+from powerprior.basics.fields import as_fraction, as_label, build, checked, column
 from powerprior.errors import InputError, UnsupportedError, unknown
 
 MOST_STUDIES = 500
 #: The key under which a study's mapping may hand back the checks of its observations.
 CHECKS = "_checks"
+#: The column of patients' weights, and the field that declares a summary to be of such weights.
+WEIGHT, WEIGHTED = "patient_weight", "weighted"
 
 
 class Check(NamedTuple):
@@ -37,6 +40,11 @@ class Study(_Checked):
     """One study's data. A plugin subclasses it and adds validated fields."""
 
     study: str | None = checked(as_label, None)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether its figures are of patients with fractional weights."""
+        return False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (type(self), attrs.asdict(self, recurse=False), checks_of(self))
@@ -115,15 +123,52 @@ class StudyReader(Generic[StudyT]):
             study = self.study({key: data[key] for key in data if key != CHECKS})
             study = with_label(study, study.study, data[CHECKS])
         elif isinstance(data, Mapping) and raw and raw[0] in data:
-            for key in data.keys() - {*raw, "study"}:
-                raise unknown("field of raw observations", key, (*raw, "study"))
+            data = self._readable(data)
             study = self.from_observations(data)
             study = with_label(
                 study, data.get("study"), tuple(self.check_observations(data, study))
             )
         elif not isinstance(data, self.study_type):
-            study = build(self.study_type, data)
+            has_weights = isinstance(data, Mapping) and (WEIGHT in data or WEIGHTED in data)
+            study = build(self.study_type, self._declared(study) if has_weights else data)
         return study  # type: ignore[no-any-return]
+
+    @property
+    def reads_weights(self) -> bool:
+        """Whether raw observations may have a `patient_weight`."""
+        return hasattr(type(self).from_observations, "takes_weights")
+
+    def _readable(self, data: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Raw observations that hold only what `from_observations` reads."""
+        names = [*self.observation_fields, "study", *[WEIGHT] * self.reads_weights]
+        if "censored" in data and "censored" not in names and "event" in names:
+            data = with_events(data)
+        for key in data.keys() - set(names):
+            if key == WEIGHT:
+                raise self._no_weights(WEIGHT)
+            raise unknown("field of raw observations", key, names)
+        return data
+
+    def _declared(self, summary: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A summary that says no more of weights than its class can hold."""
+        own = attrs.fields_dict(self.study_type)
+        if WEIGHT in summary and WEIGHT not in own:
+            if not self.reads_weights:
+                raise self._no_weights(WEIGHT)
+            raise InputError(
+                "needs one row for each patient; for a summary give the weighted figures, with a "
+                f"column or field {WEIGHTED!r} that is true",
+                field=WEIGHT,
+            )
+        if WEIGHTED in own:
+            return summary
+        # A conversion may pass on all the fields of another model's study.
+        if summary.get(WEIGHTED):
+            raise self._no_weights(WEIGHTED)
+        return {key: summary[key] for key in summary if key != WEIGHTED}
+
+    def _no_weights(self, name: str) -> InputError:
+        return InputError(f"cannot be used: the model {self.name!r} takes no weights", field=name)
 
     def for_studies(self, studies: Sequence[StudyT]) -> Self:
         """This model, fitted to the shape of the data, such as its number of categories.
@@ -166,7 +211,12 @@ class StudyReader(Generic[StudyT]):
 
     def data(self, study: StudyT) -> dict[str, Any]:
         """The study as outputs show it: a few plain numbers, or short lists of them."""
-        return attrs.asdict(study, filter=lambda field, _: field.name != "study")
+        return attrs.asdict(
+            study,
+            filter=lambda field, value: (
+                field.name != "study" and not (field.name == WEIGHTED and value is False)
+            ),
+        )
 
     @optional
     def counts(self, study: StudyT) -> dict[str, float]:
@@ -195,6 +245,17 @@ class StudyReader(Generic[StudyT]):
     def lacks(self, capability: str) -> UnsupportedError:
         """The refusal for a capability that the model does not support."""
         return UnsupportedError(f"the model {self.name!r} does not provide {capability}")
+
+
+def with_events(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The columns with `event` in place of `censored`, in which any code above 0 is a censoring."""
+    column(columns, "censored", "covariate")  # it takes flags too, which counts do not
+    codes = column({"censored": np.asarray(columns["censored"], float)}, "censored", "count")
+    events = codes == 0
+    if "event" in columns:
+        for row in np.flatnonzero(column(columns, "event", "flag", length=len(codes)) != events):
+            raise InputError("must be the opposite of event", field="censored", row=int(row) + 1)
+    return {name: columns[name] for name in columns if name != "censored"} | {"event": events}
 
 
 def study_names(studies: Sequence[Study]) -> tuple[str, ...]:

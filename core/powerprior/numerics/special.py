@@ -29,9 +29,9 @@ def log_gamma_remainder(z: Values) -> Values:
 
 
 def log_factorial_remainder(k: Values) -> Values:
-    """log k! - k log k + k, for a whole number k >= 0."""
-    at_least_one = np.maximum(k, 1.0)
-    return (log_gamma_remainder(at_least_one) + np.log(at_least_one)) * (k > 0)
+    """log k! - k log k + k, for k >= 0. A weighted count can be a fraction."""
+    positive = np.where(k > 0, k, 1.0)
+    return (log_gamma_remainder(positive) + np.log(positive)) * (k > 0)
 
 
 def deviance(observed: Values, expected: Values) -> Values:

@@ -31,6 +31,7 @@ from powerprior.testing.laws import (
     quadrature,
     robustness,
     update,
+    weights,
 )
 from powerprior.testing.laws.declaration import example_is_usable
 
@@ -131,7 +132,7 @@ def _laws(*modules: Any) -> tuple[Law, ...]:
 
 MODEL_LAWS = (
     example_is_usable,
-    *_laws(update, density, constants, capability, data, robustness),
+    *_laws(update, density, constants, capability, data, weights, robustness),
 )
 #: For each other kind of plugin, what its laws are given, and the laws.
 OTHER_LAWS = {

@@ -20,7 +20,6 @@ from powerprior.fitting.joint import Discounts
 
 #: Names whose help is not yet complete. A class stands for its methods too.
 PENDING = {
-    *("Trial", "Check", "ConjugateLikelihood", "Layout", "Study"),
     *("deviance", "log_factorial_remainder", "log_gamma_remainder"),
 }
 

@@ -1,5 +1,6 @@
-"""Whole `powerprior fit` processes on patient rows, beside one that only runs pandas.read_csv."""
+"""A fit of a million patients beside pandas.read_csv alone: as whole processes, and within one."""
 
+import functools
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from harness import seconds, show
+
+import powerprior as pp
 
 ROWS = 1_000_000
 
@@ -34,6 +37,8 @@ def cases():
     yield "binary outcome", "beta-binomial", binary, {}, ""
     yield "binary outcome, text in quotes", "beta-binomial", binary, {"quoting": 2}, ""
     yield "two decimals, extra columns", "normal-unknown-variance", measured, {}, ""
+    named = binary.assign(USUBJID=[f"01-701-{number:07}" for number in range(ROWS)])
+    yield "a subject's name in each row", "beta-binomial", named, {}, ""
     yield "17 digits", "normal-unknown-variance", precise, {}, ""
     yield "title, semicolons, Windows", "normal-unknown-variance", measured, windows, "Trial\n\n"
     grouped = {"float_format": "{:,.2f}".format}
@@ -45,6 +50,10 @@ def cases():
 def process_seconds(*arguments):
     command = [sys.executable, *map(str, arguments)]
     return seconds(lambda: subprocess.run(command, check=True, capture_output=True), repeats=5)
+
+
+def fit(path, model):
+    return pp.Trial(path).fit(model, discount=0.5)
 
 
 def main():
@@ -62,7 +71,10 @@ def main():
             theirs = process_seconds(
                 "-c", f"import pandas as p; p.read_csv(r'{path}', **{reading})"
             )
-            show(f"a million rows: {label}", ours, "pandas", theirs, target=0.5)
+            show(f"a million rows: {label}", ours, "pandas", theirs, target=0.33)
+            ours = seconds(functools.partial(fit, path, model), repeats=5)
+            theirs = seconds(functools.partial(pd.read_csv, path, **reading), repeats=5)
+            show("  within a process", ours, "pandas", theirs)
     small = Path(__file__).parents[2] / "docs" / "examples" / "vaccine-pooled.csv"
     show("two rows", process_seconds("-m", "powerprior", "fit", small, "--model", "beta-binomial"))
 

@@ -19,7 +19,8 @@ from hypothesis import strategies as st
 import powerprior as pp
 from powerprior.errors import InputError
 from powerprior.tables.cells import MOST_BYTES, value_of
-from powerprior.tables.delimited import Delimited, read_delimited
+from powerprior.tables.delimited import read_delimited
+from powerprior.tables.vocabulary import Vocabulary
 
 HEADER = "study,source,arm,events,exposure\n"
 CLEAN = (
@@ -110,7 +111,7 @@ FAULTY = [
     (extended("notes", "").replace("1236", "1,236"), r"row 2 has 7 cell\(s\)"),
     (CLEAN.replace("\n", ",\n").replace("1236", "1,236"), r"row 2 has 7 cell\(s\), and"),
     (CLEAN.replace("Müller", "Müller, 2019"), r"row 2 has 6 cell\(s\)"),
-    ("source,outcome,exposure,COUNT\ncurrent,1,1,8\ncurrent,0,1,12", "'count' seems to count"),
+    ("source,outcome,exposure,COUNT\ncurrent,1,1,8\ncurrent,0,1,12", "'COUNT' seems to count"),
     (CLEAN.replace("12,98", "98"), r"row 3 has 4 cell\(s\)"),
     ("Title\n\n" + CLEAN.replace(",30,", ",,"), "row 6, column 'events': the value is missing"),
     *(
@@ -146,7 +147,10 @@ FAULTY = [
     ("", "it is empty"),
     (" \n,,\n", "it is empty"),
     (b"\xd0\xcf\x11\xe0" + bytes(99), "xls workbook"),
-    (b"%PDF-1.7\n" + bytes(range(99)), "neither text nor an xlsx workbook"),
+    (
+        b"%PDF-1.7\n" + bytes(range(99)),
+        "neither text nor an xlsx, SAS or Parquet file; save it as CSV$",
+    ),
     (b"PK\x03\x04 and no more", "not an xlsx workbook"),
 ]
 
@@ -308,19 +312,21 @@ def test_many_patients_agree_with_pandas(read, options):
 
 @settings(max_examples=200)
 @given(
-    st.lists(st.lists(st.text('ab é,;"\n\r\t', max_size=12), min_size=1, max_size=4), min_size=1),
-    st.sampled_from(",;\t"),
+    st.lists(st.lists(st.text('ab é,;"\n\t', max_size=12), min_size=2, max_size=2), min_size=1),
+    st.sampled_from(",;\t| "),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 def test_cells_are_those_that_the_csv_module_wrote(rows, delimiter, quoting):
+    rows = [["current", *row] for row in rows]
     stream = io.StringIO()
-    csv.writer(stream, delimiter=delimiter, quoting=quoting).writerows(rows)
-    sheet = Delimited(stream.getvalue().encode(), delimiter)
-    expected = [[cell.strip() or None for cell in row] for row in rows]
-    assert [sheet.row(index) for index in range(len(rows))] == expected
-    for index in range(4):
-        cells = sheet.column(index, np.arange(len(rows))).tolist()
-        assert list(map(value_of, cells)) == [(row + [None] * 4)[index] for row in expected]
+    # Between spaces an empty cell exists only in quotes.
+    writer = csv.writer(
+        stream, delimiter=delimiter, quoting=csv.QUOTE_ALL if delimiter == " " else quoting
+    )
+    writer.writerows([["source", "study", "notes"], *rows])
+    sheet = read_delimited(stream.getvalue().encode(), "utf-8", Vocabulary())
+    found = [list(map(value_of, row)) for row in sheet.rows.to_numpy()]
+    assert found == [[cell.strip() or None for cell in row] for row in rows]
 
 
 @settings(max_examples=150)
@@ -329,7 +335,7 @@ def test_names_survive_their_encoding(data, encoding):
     letters = "aZ9éüñÅøß\u2013µ±€" + ("" if encoding == "cp1252" else "Ж試\u2212≥😀")
     name = data.draw(st.text(letters, min_size=1, max_size=12).map("x".join))
     raw = f"study,source,n\n{name},current,1\n".encode(encoding)
-    assert read_delimited(raw, None, lambda row: (len(row),)).row(1)[0] == name
+    assert read_delimited(raw, None, Vocabulary()).rows.iloc[0, 0] == name
 
 
 @settings(max_examples=150)
@@ -381,7 +387,7 @@ def test_limits_and_missing_files(read, tmp_path):
 def test_text_file_needs_no_heavy_library(read):
     script = (
         f"import sys, powerprior; powerprior.Trial({str(read(CLEAN).file)!r}).fit('poisson', "
-        "discount=0.5); print({'pandas', 'polars', 'python_calamine'} & set(sys.modules))"
+        "discount=0.5); print({'pyreadstat', 'polars', 'python_calamine'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 

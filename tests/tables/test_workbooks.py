@@ -1,6 +1,7 @@
 """xlsx workbooks."""
 
 import datetime
+import re
 import zipfile
 
 import openpyxl
@@ -121,3 +122,44 @@ def test_limits(book, history, monkeypatch):
     monkeypatch.setattr(reader, "MOST_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks to more than the limit"):
         history()
+
+
+def prefixed(xml):
+    """A sheet as ClosedXML writes it, with a prefix on each tag."""
+    if b"<worksheet" not in xml:
+        return xml
+    return re.sub(rb"<(/?)(?=\w)", rb"<\1x:", xml).replace(b"xmlns=", b"xmlns:x=")
+
+
+def without_places(xml):
+    return re.sub(rb'<c r="\w+"', b"<c", xml)
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "message"),
+    [
+        ("D5", "#N/A", "row 5, column 'Arm': it holds a spreadsheet error"),
+        ("D5", "=D4", "row 5, column 'Arm': it holds a formula"),
+        ("XFD99999", "stray", "spans more than the limit"),
+    ],
+)
+def test_prefixed_xml_hides_nothing(book, history, cell, value, message):
+    assert history(prefixed) == EXPECTED
+    book["Data"][cell] = value
+    with pytest.raises(InputError, match=message):
+        history(prefixed)
+
+
+def test_cells_that_do_not_state_their_place(book, history):
+    book["Data"].delete_cols(1)
+    assert history(without_places) == EXPECTED
+    book["Data"]["C5"] = "=C4"
+    with pytest.raises(InputError, match="row 5, column 'Arm': it holds a formula"):
+        history(without_places)
+
+
+def test_sheet_without_a_source_column(book, tmp_path):
+    book["Data"].delete_cols(3)
+    book.save(tmp_path / "old.xlsx")
+    studies = pp.Trial(historical=tmp_path / "old.xlsx").studies("beta-binomial", "historical")
+    assert [study.n for study in studies] == [20, 11, 10]

@@ -13,7 +13,7 @@ import numpy as np
 
 from powerprior.basics import output, text
 from powerprior.basics.content import Block, Printable, Text, TextTable, as_html, as_text
-from powerprior.errors import UnsupportedError, unknown
+from powerprior.errors import unknown
 
 if TYPE_CHECKING:
     import pandas
@@ -110,11 +110,9 @@ class ResultTable(Printable, Sequence[dict[str, Cell]]):
         return len(self._cells)
 
     def to_pandas(self) -> pandas.DataFrame:
-        """The table as a data frame, with every column. Without pandas it raises."""
-        try:
-            import pandas
-        except ImportError:
-            raise UnsupportedError("to_pandas needs pandas: pip install pandas") from None
+        """The table as a data frame, with every column."""
+        import pandas
+
         return pandas.DataFrame(list(self._cells), columns=list(self.columns))
 
     def to_dict(self) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     plan, saved = read_plan(arguments), arguments.csv
-    check_output(saved, [arguments.file, arguments.plan, plan.data])
+    check_output(saved, [arguments.file, arguments.plan, *plan.tables])
     try:
         with _pool(arguments.workers) as executor:
             study = PlannedDesign.of(plan, executor=executor)

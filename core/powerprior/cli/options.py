@@ -13,16 +13,27 @@ from powerprior.errors import InputError
 from powerprior.plans.plan import TOO_LONG, Plan
 
 _REPLACED = (
-    *("sheet", "decimal", "encoding"),
+    *("historical", "current", "sheet", "decimal", "encoding"),
     *("model", "discount", "parameter", "tolerance", "quadrature", "seed"),
 )
 _MERGED = "baseline", "constants", "columns"
 _SUCCESS = "scale", "above", "below", "probability"
 
 
+class _Once(argparse.Action):
+    """For a file, of which argparse would keep the last and drop the others."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            raise argparse.ArgumentError(self, "takes one file")
+        setattr(namespace, self.dest, values)
+
+
 def add_plan_options(parser: argparse.ArgumentParser) -> None:
     """Add an option for each key of a plan that all commands share."""
-    parser.add_argument("file", nargs="?", type=Path, help="a CSV, TSV or xlsx table, or a plan")
+    parser.add_argument(
+        "file", nargs="?", type=Path, help="a text, xlsx, SAS or Parquet table, or a plan"
+    )
     parser.add_argument("--plan", type=Path, help="a TOML plan; options override it")
     setting: dict[str, Any] = {"action": "append", "type": _setting, "metavar": "NAME=VALUE"}
 
@@ -44,7 +55,22 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
     add("--below", type=float, metavar="X", help="the claim is that the value is less than X")
     add("--probability", type=float, metavar="P", help="the probability that the claim needs")
 
-    add = parser.add_argument_group("reading the table").add_argument
+    add = parser.add_argument_group("reading the tables").add_argument
+    add(
+        "--historical",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="tables of historical data, which need no source column",
+    )
+    add("--current", action=_Once, metavar="FILE", help="the table of the current trial")
+    add(
+        "--where",
+        action="append",
+        type=_condition,
+        metavar="COLUMN=VALUE",
+        help="keeps the rows with this value; two values of one column mean either",
+    )
     add(
         "--column",
         action="append",
@@ -63,7 +89,7 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--decimal", metavar="MARK", help="the decimal mark, '.' or ',', to settle such as 1,236")
-    add("--encoding", metavar="NAME", help="a text file's encoding (default: detected)")
+    add("--encoding", metavar="NAME", help="a text or SAS file's encoding (default: detected)")
 
     add = parser.add_argument_group("numerics").add_argument
     add("--tolerance", type=float, metavar="X", help="the largest numerical error to accept")
@@ -91,6 +117,12 @@ def read_plan(arguments: argparse.Namespace) -> Plan:
     for column, theirs, ours in given.get("labels", ()):
         planned = labels.get(column, {})
         labels[column] = planned | {theirs: ours} if isinstance(planned, dict) else planned
+    where: dict[str, Any] = {}
+    for column, value in given.get("where", ()):
+        where.setdefault(column, []).append(value)
+    # An option replaces the plan's values for its column, in whatever letter case that has.
+    replaced = set(map(str.casefold, where))
+    changes["where"] = {k: v for k, v in plan.where.items() if k.casefold() not in replaced} | where
     success = _success(plan.success, {name: given[name] for name in _SUCCESS if name in given})
     data = str(file) if file else plan.data
     return attrs.evolve(plan, data=data, labels=labels, success=success, **changes)
@@ -113,6 +145,14 @@ def _pair(text: str, *, first: bool = False) -> tuple[str, str]:
     if not (left and right):
         raise argparse.ArgumentTypeError(f"expected two things joined by '=', got {text!r}")
     return left, right
+
+
+def _condition(text: str) -> tuple[str, str]:
+    """A column and its value, which may be empty or hold another '='."""
+    column, equals, value = map(str.strip, text.partition("="))
+    if not (column and equals):
+        raise argparse.ArgumentTypeError(f"expected COLUMN=VALUE, got {text!r}")
+    return column, value
 
 
 def _label(text: str) -> tuple[str, str, str]:

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     plan = read_plan(arguments)
-    check_output(arguments.csv, [arguments.file, arguments.plan, plan.data])
+    check_output(arguments.csv, [arguments.file, arguments.plan, *plan.tables])
     if arguments.models and (arguments.baseline or arguments.constants):
         owner = plan.model if plan.model in arguments.models else arguments.models[0]
         plan = attrs.evolve(plan, model=owner)

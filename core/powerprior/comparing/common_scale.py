@@ -218,8 +218,8 @@ def _direct(trial: Trial, model: Model) -> ModelInput:
     for arm in ("control", "treatment"):
         historical, current = (trial.studies(model, s, arm) for s in ("historical", "current"))
         if historical and not current:
-            trial.fit(model, arm)  # refuses, in the words that every command uses
-        if current:
+            trial.current(model, arm)  # refuses, unless they are a single-arm trial's controls
+        if historical or current:
             arms[arm] = Problem(shaped.for_studies(historical + current), historical, current)
     if not arms:
         raise InputError("the table has no current study")

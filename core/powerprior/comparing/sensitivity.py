@@ -9,6 +9,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+import attrs
+
 from powerprior import registry
 from powerprior.basics.text import describe
 from powerprior.comparing.common_scale import ModelInput, read_trial
@@ -25,6 +27,7 @@ from powerprior.fitting.power_prior import DiscountLike, Fit, PowerPrior, fit
 from powerprior.fitting.trial import Trial
 from powerprior.interfaces.likelihood import Model
 from powerprior.quadrature.interface import Quadrature
+from powerprior.tables.inputs import omissions
 
 T = TypeVar("T")
 
@@ -85,7 +88,8 @@ def sensitivity(
             f"{MOST_ROWS:,} rows"
         )
     options: dict[str, Any] = {"tolerance": tolerance, "quadrature": quadrature, "seed": seed}
-    readings = read_trial(trial if isinstance(trial, Trial) else Trial(trial), chosen)
+    trial = trial if isinstance(trial, Trial) else Trial(trial)
+    readings = read_trial(trial, chosen)
     first = next(iter(readings.values()))
     PowerPrior(first.model, **options)  # bad options are refused once, not in every row
     question = Question.of(len(first.arms), success, scale, parameter)
@@ -98,7 +102,9 @@ def sensitivity(
         for label, rule in rules.items():
             row = assessor.row(functools.partial(fitter.fits, rule))
             rows.append({"model": model_label, "discount": label} | row)
-    return Comparison.assemble("sensitivity", rows, ("discount", "model"), question, readings)
+    table = Comparison.assemble("sensitivity", rows, ("discount", "model"), question, readings)
+    uses = trial.use(*(reading.source for reading in readings.values()))
+    return attrs.evolve(table, notes=(*table.notes, *omissions(uses)), tables=uses)
 
 
 class _Fitter:

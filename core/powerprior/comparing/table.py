@@ -15,6 +15,8 @@ from powerprior.comparing.common_scale import ModelInput
 from powerprior.comparing.rows import CLOSE, IS_CLOSE
 from powerprior.effects.question import Question
 from powerprior.effects.success import Success, shown_probability
+from powerprior.fitting.summary import external
+from powerprior.tables.inputs import TableUse
 
 _HIDDEN = (
     *("sd", "median", "conversion", "caution"),
@@ -31,11 +33,13 @@ class Comparison(ResultTable):
         success: The rule behind `probability` and `verdict`, or None.
         changes_along: The columns in which a change alone can change the verdict.
         subject: What the rows estimate, in words.
+        tables: How much of each table of the trial was used.
     """
 
     success: Success | None
     changes_along: tuple[str, ...]
     subject: str
+    tables: tuple[TableUse, ...] = ()
 
     @classmethod
     def assemble(
@@ -59,6 +63,7 @@ class Comparison(ResultTable):
             hidden -= {"median"}
             notes.append("Where the estimate is inf or blank the tails are too heavy for a mean.")
         notes += _size_notes(rows) + _conversion_notes(readings)
+        notes += [each.text for each in external(next(iter(readings.values())).arms.values())]
         if not any(row["ess"] is not None for row in rows):
             hidden -= {"variance_ratio"}
         if len(_distinct(rows, "ess_method")) > 1:
@@ -114,6 +119,7 @@ class Comparison(ResultTable):
             "success": self.success and str(self.success),
             "verdict_changes": self.verdict_changes,
             "changes_along": list(self.changes_along),
+            "tables": [use.to_dict() for use in self.tables],
         }
 
 

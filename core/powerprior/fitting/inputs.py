@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,24 +15,23 @@ from powerprior.discounts.independent import Each, Fixed, Learned
 from powerprior.discounts.interface import DiscountRule
 from powerprior.errors import InputError, within
 from powerprior.interfaces.likelihood import Model
-from powerprior.interfaces.study import MOST_STUDIES, Study, study_names
+from powerprior.interfaces.study import MOST_STUDIES, WEIGHTED, Study, study_names
 from powerprior.registry import registry
 
 
 def read_studies(model: Model, data: Any, source: str) -> tuple[Study, ...]:
-    """The "historical" or "current" studies from one study, a sequence of them, or a data frame."""
+    """The "historical" or "current" studies from a study or a data frame, or a list of them."""
     if data is None:
         return ()
     if hasattr(data, "columns"):
-        from powerprior.tables import frame_records
-
-        data = frame_records(model, data)
+        data = _frame_records(model, data)
     if isinstance(data, Mapping | Study):
         data = [data]
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise InputError(f"{source} must be a study, a list of them or a data frame, got {data!r}")
     studies, arms = [], set()
-    for place, item in enumerate(data, 1):
+    lists = (_frame_records(model, x) if hasattr(x, "columns") else [x] for x in data)
+    for place, item in enumerate(itertools.chain.from_iterable(lists), 1):
         if place > MOST_STUDIES:
             raise InputError(f"{source} has more than the limit of {MOST_STUDIES} studies")
         label = item.get("study") if isinstance(item, Mapping) else None
@@ -51,6 +51,30 @@ def read_studies(model: Model, data: Any, source: str) -> tuple[Study, ...]:
         repeated = next(name for name in names if names.count(name) > 1)
         raise InputError(f"two historical studies are named {repeated!r}")
     return tuple(studies)
+
+
+def data_names() -> frozenset[str]:
+    """The columns that the installed models read, by which a header can be known."""
+    models = registry().classes("model").values()
+    names = {field.name for cls in models for field in attrs.fields(cls.study_type)}
+    raw = (cls.observation_fields for cls in models)
+    names.update(*(each for each in raw if isinstance(each, tuple)))  # a plugin's may be a property
+    return frozenset(name.lower() for name in names - {"study", WEIGHTED})
+
+
+def _frame_records(model: Model, frame: Any) -> list[dict[str, Any]]:
+    """One mapping for each study in a pandas or polars frame, with its arm and any source."""
+    from powerprior.tables.files import read_frame
+    from powerprior.tables.groups import group_rows
+    from powerprior.tables.records import read_records
+    from powerprior.tables.table import DataTable
+    from powerprior.tables.vocabulary import Vocabulary
+
+    table = DataTable(read_frame(frame), Vocabulary())
+    return [
+        record.data | {"arm": record.arm} | ({"source": record.source} if record.source else {})
+        for record in (read_records(model, table, group_rows(table)) if len(table) else ())
+    ]
 
 
 def read_discount(discount: Any) -> DiscountRule:

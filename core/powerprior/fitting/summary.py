@@ -22,6 +22,10 @@ from powerprior.fitting.joint import JointDistribution
 from powerprior.interfaces.study import study_names
 
 IMPROPER = "needs a proper baseline"
+EXTERNAL = (
+    "An arm has no current patients, so it rests on its history alone. Nothing can check that "
+    "history against the trial or inform its discount, and any bias in it passes into the result."
+)
 HEADINGS = ["Mean", "SD", "2.5%", "Median", "97.5%"]
 #: A discount has barely moved if its mean moved less than this many prior SDs, and its SD by less
 #: than this share. Perfect agreement under a uniform prior moves the mean by 0.1 to 0.6.
@@ -74,6 +78,7 @@ class Summary(Printable):
             conflict = self.conflict
             said = [Text(conflict)] if isinstance(conflict, str) else conflict.blocks()
             yield from itertools.takewhile(lambda block: not isinstance(block, Detail), said)
+        yield from external([self.problem])
         yield from cautions(self.heterogeneity, self.model_checks)
         yield from map(Text, self.discount_notes)
 
@@ -185,6 +190,11 @@ def summarize(fit: JointDistribution, prior: JointDistribution, rule: DiscountRu
         numerical_error=fit.numerical_error,
         quadrature=fit.weighted.quadrature,
     )
+
+
+def external(problems: Iterable[Problem]) -> list[Text]:
+    """The caution for an arm that has only a history, as a single-arm trial's controls do."""
+    return [Text(EXTERNAL, "caution")] * any(p.historical and not p.current for p in problems)
 
 
 def cautions(heterogeneity: Heterogeneity, checks: Iterable[ModelCheck]) -> list[Block]:

@@ -20,13 +20,17 @@ WEIGHT, WEIGHTED = "patient_weight", "weighted"
 
 
 class Check(NamedTuple):
-    """A test of one of a model's assumptions on one study's observations."""
+    """A test of one of a model's assumptions on one study's observations.
 
-    #: What is assumed, to follow "the model's assumption of", such as "a constant hazard".
+    Args:
+        assumption: What is assumed, to follow "the model's assumption of", such as "a constant
+            hazard".
+        probability: The chance of so large a departure if the assumption holds.
+        finding: What the observations show, as a clause with its figures.
+    """
+
     assumption: str
-    #: The chance of so large a departure if the assumption holds.
     probability: float
-    #: What the observations show, as a clause with its figures.
     finding: str
 
 
@@ -37,7 +41,11 @@ class _Checked:
 
 @attrs.frozen(kw_only=True)
 class Study(_Checked):
-    """One study's data. A plugin subclasses it and adds validated fields."""
+    """One study's data. A plugin subclasses it and adds validated fields.
+
+    Args:
+        study: Its name, if it has one.
+    """
 
     study: str | None = checked(as_label, None)
 
@@ -80,13 +88,19 @@ def _restored(cls: type[Study], values: dict[str, Any], checks: tuple[Check, ...
 
 @attrs.frozen(kw_only=True)
 class Layout:
-    """One way in which a table can hold a model's data. Columns not named here are not data."""
+    """One way in which a table can hold a model's data. Columns not named here are not data.
+
+    Args:
+        required: The columns that the table must have.
+        optional: Those that are read if it has them.
+        text: The columns that hold labels. The others hold numbers.
+        observations: Whether a row is one observation, so that `study` gets a sequence for each
+            column.
+    """
 
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
-    #: The columns that hold labels. The others hold numbers.
     text: tuple[str, ...] = ()
-    #: Whether a row is one observation, so that `study` gets a sequence for each column.
     observations: bool = False
 
 
@@ -116,7 +130,17 @@ class StudyReader(Generic[StudyT]):
     # Reading
 
     def study(self, data: Mapping[str, Any] | Study) -> StudyT:
-        """A validated study from a mapping of summaries or of raw observations."""
+        """A validated study from a mapping of summaries or of raw observations.
+
+        Args:
+            data: The mapping, or a study that is ready.
+
+        Returns:
+            An instance of `study_type`.
+
+        Raises:
+            InputError: A field is missing, unknown or not valid.
+        """
         study: Any = data
         raw = self.observation_fields
         if isinstance(data, Mapping) and CHECKS in data:
@@ -175,11 +199,24 @@ class StudyReader(Generic[StudyT]):
 
         Called with the history, and again with all studies when current data arrive. Refuse
         studies that do not go together here.
+
+        Args:
+            studies: All the studies so far.
+
+        Returns:
+            This model, or a changed copy.
         """
         return self
 
     def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
-        """The ways to read a table with these column names. The first that it satisfies is used."""
+        """The ways to read a table with these column names. The first that it satisfies is used.
+
+        Args:
+            header: The table's headings, without `study`, `source` and `arm`.
+
+        Returns:
+            The layouts, in order of preference.
+        """
         own = [field for field in attrs.fields(self.study_type) if field.name != "study"]
         summaries = Layout(
             required=tuple(field.name for field in own if field.default is attrs.NOTHING),
@@ -191,26 +228,66 @@ class StudyReader(Generic[StudyT]):
 
     @optional
     def from_observations(self, columns: Mapping[str, Any]) -> StudyT:
-        """A study from one sequence for each of `observation_fields`."""
+        """A study from one sequence for each of `observation_fields`.
+
+        Args:
+            columns: The sequences by name, not yet checked. They include `patient_weight` only if
+                this method is marked `takes_weights`.
+
+        Returns:
+            The study that sums them up.
+
+        Raises:
+            InputError: An observation is not valid.
+        """
         raise self.lacks("from_observations")
 
     @optional
     def check_observations(self, columns: Mapping[str, Any], study: StudyT) -> Iterable[Check]:
-        """Tests of the model's assumptions on the valid raw observations that gave `study`."""
+        """Tests of the model's assumptions on the valid raw observations that gave `study`.
+
+        Args:
+            columns: What `from_observations` was given.
+            study: What it returned.
+
+        Returns:
+            A check for each assumption that these observations can test.
+        """
         return ()
 
     # Describing and planning
 
     def size(self, study: StudyT) -> float | None:
-        """The study's size in `size_unit`, if known. The core skips a study of size 0."""
+        """The study's size in `size_unit`, if known. The core skips a study of size 0.
+
+        Args:
+            study: One of this model's studies.
+
+        Returns:
+            The size, or None.
+        """
         return getattr(study, self.size_field) if self.size_field else None
 
     def outcomes(self, study: StudyT) -> dict[str, float]:
-        """The study's random figures, under the names that `predictive` uses."""
+        """The study's random figures, under the names that `predictive` uses.
+
+        Args:
+            study: One of this model's studies.
+
+        Returns:
+            Each figure by name.
+        """
         return {name: getattr(study, name) for name in self.outcome_fields}
 
     def data(self, study: StudyT) -> dict[str, Any]:
-        """The study as outputs show it: a few plain numbers, or short lists of them."""
+        """The study as outputs show it: a few plain numbers, or short lists of them.
+
+        Args:
+            study: One of this model's studies.
+
+        Returns:
+            Each figure by name, without the study's label.
+        """
         return attrs.asdict(
             study,
             filter=lambda field, value: (
@@ -220,11 +297,29 @@ class StudyReader(Generic[StudyT]):
 
     @optional
     def counts(self, study: StudyT) -> dict[str, float]:
-        """The counts that a discount multiplies."""
+        """The counts that a discount multiplies.
+
+        Args:
+            study: One of this model's studies.
+
+        Returns:
+            Each count by name.
+        """
         raise self.lacks("counts")
 
     def planned(self, size: float | None = None, **fields: Any) -> StudyT:
-        """A study that has not been run, from its size or from its fields that are not random."""
+        """A study that has not been run, from its size or from its fields that are not random.
+
+        Args:
+            size: Its size, in `size_unit`.
+            **fields: Its other fields that are not random.
+
+        Returns:
+            A study with stand-ins for its outcomes.
+
+        Raises:
+            InputError: The size or a field is not valid.
+        """
         if size is not None:
             if self.size_field is None:
                 raise self.lacks("size_field")
@@ -239,11 +334,25 @@ class StudyReader(Generic[StudyT]):
             raise
 
     def supports(self, capability: str) -> bool:
-        """Whether the model has the optional method named `capability`."""
+        """Whether the model has the optional method named `capability`.
+
+        Args:
+            capability: The name of an optional method.
+
+        Returns:
+            True if the model overrides it, or it follows from others.
+        """
         return not hasattr(getattr(type(self), capability), "is_stand_in")
 
     def lacks(self, capability: str) -> UnsupportedError:
-        """The refusal for a capability that the model does not support."""
+        """The refusal for a capability that the model does not support.
+
+        Args:
+            capability: The name of an optional method.
+
+        Returns:
+            The error, for the caller to raise.
+        """
         return UnsupportedError(f"the model {self.name!r} does not provide {capability}")
 
 

@@ -24,11 +24,18 @@ def _as_declaration(name: str, value: Any) -> bool:
 class WeightedStudy(Study):
     """A study whose counts may be sums of weights, once `weighted` declares them so.
 
-    >>> @attrs.frozen(kw_only=True)
-    ... class Counts(WeightedStudy):
-    ...     n: float = weighted_count()
-    >>> Counts(n=2.5, weighted=True).n
-    2.5
+    Args:
+        study: Its name, if it has one.
+        weighted: Whether its figures are of weighted patients.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior import plugin
+        >>> @attrs.frozen(kw_only=True)
+        ... class Counts(plugin.WeightedStudy):
+        ...     n: float = plugin.weighted_count()
+        >>> Counts(n=2.5, weighted=True).n
+        2.5
     """
 
     weighted: bool = fields.checked(_as_declaration, False, repr=False)
@@ -38,7 +45,18 @@ class WeightedStudy(Study):
         return self.weighted
 
     def as_count(self, name: str, value: Any) -> float:
-        """`value` as one of this study's counts. A fraction raises `InputError` unless declared."""
+        """A value as one of this study's counts.
+
+        Args:
+            name: The field, for a message.
+            value: The count.
+
+        Returns:
+            An int if it is whole, and else a float.
+
+        Raises:
+            InputError: It is negative, or is a fraction in a study that is not `weighted`.
+        """
         number = fields.as_non_negative(name, value)
         if number.is_integer():
             return fields.as_count(name, value)
@@ -52,7 +70,14 @@ class WeightedStudy(Study):
 
 
 def weighted_count(default: Any = attrs.NOTHING) -> Any:
-    """A field of a `WeightedStudy` for a count. A `default` of None makes it optional."""
+    """A field of a `WeightedStudy` for a count.
+
+    Args:
+        default: Its default. None makes it optional.
+
+    Returns:
+        An attrs field that is checked by `as_count`.
+    """
 
     def convert(value: Any, study: Any, field: attrs.Attribute[Any]) -> Any:
         return None if value is None and default is None else study.as_count(field.name, value)
@@ -65,6 +90,12 @@ def takes_weights(method: MethodT) -> MethodT:
     """Marks a `from_observations` that reads `PatientWeights`. Without it weights are refused.
 
     The mark is on the method, so that a subclass with its own reading does not inherit it.
+
+    Args:
+        method: A model's `from_observations`.
+
+    Returns:
+        The same method.
     """
     method.takes_weights = True  # type: ignore[attr-defined]
     return method
@@ -80,9 +111,11 @@ class PatientWeights:
     Raises:
         InputError: A weight is negative or no number, or there is not one for each observation.
 
-    >>> weights = PatientWeights({"patient_weight": [0.5, 2]}, 2)
-    >>> weights.total(), weights.total(np.array([1, 0])), weights.fractional
-    (2.5, 0.5, True)
+    Examples:
+        >>> from powerprior.plugin import PatientWeights
+        >>> weights = PatientWeights({"patient_weight": [0.5, 2]}, 2)
+        >>> weights.total(), weights.total([1, 0]), weights.fractional
+        (2.5, 0.5, True)
     """
 
     def __init__(self, columns: Mapping[str, Any], length: int) -> None:
@@ -96,12 +129,26 @@ class PatientWeights:
         self.fractional = self._given and bool((self.values % 1).any())
 
     def total(self, values: Values = 1.0) -> float:
-        """The weighted sum of `values`."""
+        """The weighted sum of `values`.
+
+        Args:
+            values: One for each observation. The default gives the total weight.
+
+        Returns:
+            The sum.
+        """
         terms = self.values * values
         # An exact sum keeps a part within its whole, and makes fifty tenths 5.
         return math.fsum(terms.tolist()) if self.fractional else float(terms.sum())
 
     def counted(self, values: Any) -> Array:
-        """The `values` of the patients whose weight is above 0."""
+        """The `values` of the patients whose weight is above 0.
+
+        Args:
+            values: One for each observation.
+
+        Returns:
+            An array of floats.
+        """
         every = np.asarray(values, float)
         return every[self.values > 0] if self._given else every

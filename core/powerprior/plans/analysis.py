@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from powerprior.basics.content import Block, Heading, Printable
+from powerprior.basics.content import Block, Heading, Printable, Text
 from powerprior.effects.contrasts import Contrast
 from powerprior.effects.question import Question, read_question
 from powerprior.effects.success import Verdict
@@ -15,6 +15,7 @@ from powerprior.errors import InputError
 from powerprior.fitting.power_prior import Fit
 from powerprior.fitting.trial import Trial
 from powerprior.plans.plan import Plan
+from powerprior.tables.inputs import TableUse, omissions
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -27,6 +28,8 @@ class Analysis(Printable):
     #: One contrast for each scale and parameter in the rule. Empty for a single arm.
     effects: tuple[Contrast, ...]
     verdict: Verdict | None
+    #: How much of each table was used.
+    tables: tuple[TableUse, ...] = ()
 
     @classmethod
     def of(
@@ -56,9 +59,11 @@ class Analysis(Printable):
             "effect": effects[0] if effects else None,
             "effects": effects,
             "success": None if self.verdict is None else self.verdict.to_dict(),
+            "tables": [use.to_dict() for use in self.tables],
         }
 
     def blocks(self) -> Iterator[Block]:
+        yield from (Text(each, "note") for each in omissions(self.tables))
         for name, fit in self.arms.items():
             yield from [Heading(f"{name.capitalize()} arm")] * bool(self.effects)
             yield from fit.blocks()
@@ -76,4 +81,4 @@ def analyse(plan: Plan, trial: Trial | None = None) -> Analysis:
     if trial.has_treatment and not any(trial.studies(model, s) for s in ("historical", "current")):
         names.remove("control")
     arms = {name: trial.fit(model, name, **plan.options) for name in names}
-    return Analysis.of(arms, rule, scale, plan.parameter)
+    return attrs.evolve(Analysis.of(arms, rule, scale, plan.parameter), tables=trial.use(model))

@@ -23,6 +23,7 @@ from powerprior.errors import InputError, within
 from powerprior.fitting.power_prior import PowerPrior
 from powerprior.fitting.trial import Trial
 from powerprior.plans.plan import Plan
+from powerprior.tables.inputs import TableUse, omissions
 
 T = TypeVar("T")
 _PARTS = (
@@ -100,7 +101,7 @@ class PlannedDesign(Printable):
         keys, model = read_keys(plan.design), plan.built_model()
         if plan.success is None:
             raise InputError("a design needs a success rule: give the plan a [success] section")
-        trial, priors = trial or (plan.trial() if plan.data else None), {}
+        trial, priors = trial or (plan.trial() if plan.tables else None), {}
         model = trial.shaped(model) if trial else model
         for name in ARMS:
             history = trial.studies(model, "historical", name) if trial else ()
@@ -203,6 +204,11 @@ class PlannedDesign(Printable):
             keys = getattr(self.keys, name)
             return search(**attrs.asdict(keys), executor=self.executor) if keys else None
 
+    @property
+    def tables(self) -> tuple[TableUse, ...]:
+        """How much of each table was used."""
+        return self.trial.use(self.design.arms[0].model) if self.trial else ()
+
     def _parts(self) -> dict[str, Any]:
         # The table last, so that a fault in another part's keys shows sooner.
         found = {name: getattr(self, name) for name in reversed(_PARTS)}
@@ -210,10 +216,12 @@ class PlannedDesign(Printable):
 
     def to_dict(self) -> dict[str, Any]:
         """Each part as plain dictionaries, lists and numbers."""
-        return {k: None if part is None else part.to_dict() for k, part in self._parts().items()}
+        parts = {k: None if part is None else part.to_dict() for k, part in self._parts().items()}
+        return parts | {"tables": [use.to_dict() for use in self.tables]}
 
     def blocks(self) -> Iterator[Block]:
         labels = {"assurance": "Assurance", "predictive_success": "Success given interim data"}
+        yield from (Text(each, "note") for each in omissions(self.tables))
         for name, part in self._parts().items():
             if part is not None:
                 yield from [Text(f"{labels[name]}: {part}")] if name in labels else part.blocks()

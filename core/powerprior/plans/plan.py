@@ -30,6 +30,16 @@ def _text() -> Any:
     return _typed("text in quotes", str)
 
 
+def _paths() -> Any:
+    def check(name: str, value: Any) -> tuple[str, ...]:
+        paths = value if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise InputError(f"must be a file's path or a list of them, got {value!r}", field=name)
+        return tuple(map(os.fspath, paths))
+
+    return fields.checked(check, ())
+
+
 def _section() -> Any:
     return _typed("a section of keys and values", dict, default=attrs.Factory(dict))
 
@@ -39,6 +49,9 @@ class Plan:
     """The plan's keys. Each section stays as it was read, for the feature that uses it."""
 
     data: str | None = _text()
+    historical: tuple[str, ...] = _paths()
+    current: str | os.PathLike[str] | None = _typed("a file's path", str, os.PathLike)
+    where: dict[str, Any] = _section()
     sheet: str | None = _text()
     decimal: str | None = _text()
     encoding: str | None = _text()
@@ -60,7 +73,7 @@ class Plan:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Plan:
-        """The plan in a TOML file. Its `data` is relative to that file."""
+        """The plan in a TOML file. The paths of its tables start at that file's folder."""
         import tomllib
 
         path = Path(path)
@@ -74,13 +87,35 @@ class Plan:
             raise type(error)(f"{path}: {error}") from None
         except (ValueError, RecursionError):  # Python's own limits, which tomllib passes on
             raise InputError(f"{path} {TOO_LONG}") from None
-        return attrs.evolve(plan, data=plan.data and str(path.parent / plan.data))
+        return attrs.evolve(
+            plan,
+            data=plan.data and str(path.parent / plan.data),
+            historical=tuple(str(path.parent / each) for each in plan.historical),
+            current=plan.current and str(path.parent / plan.current),
+        )
+
+    @property
+    def tables(self) -> list[Any]:
+        """Every table that the plan names."""
+        return [each for each in (self.data, *self.historical, self.current) if each]
 
     def trial(self) -> Trial:
-        """The table that `data` names. Each call reads it again."""
-        if self.data is None:
-            raise InputError("no table was given: name a file, or set data in the plan")
-        names = "columns", "labels", "sheet", "decimal", "encoding"
+        """The tables that the plan names. Each call reads them again."""
+        if not self.tables:
+            raise InputError(
+                "no table was given: name a file, use --historical and --current, or set data in "
+                "the plan"
+            )
+        names = (
+            "historical",
+            "current",
+            "columns",
+            "labels",
+            "where",
+            "sheet",
+            "decimal",
+            "encoding",
+        )
         return Trial(self.data, **{name: getattr(self, name) for name in names})
 
     def built_model(self) -> Model:

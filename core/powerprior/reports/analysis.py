@@ -19,7 +19,7 @@ from powerprior.errors import UndefinedError
 from powerprior.evidence.effective_size import effective_sample_size
 from powerprior.fitting.borrowing import borrowing
 from powerprior.fitting.power_prior import Fit
-from powerprior.fitting.summary import HEADINGS, figure_row
+from powerprior.fitting.summary import HEADINGS, external, figure_row
 from powerprior.plans.analysis import Analysis
 from powerprior.plans.plan import Plan
 from powerprior.plans.sensitivity import planned_sensitivity
@@ -137,6 +137,7 @@ def _sizes(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
 
 def _conflicts(arms: Mapping[str, Fit]) -> Iterator[Block]:
     yield from data_checks(arms)
+    yield from external(fit.problem for fit in arms.values())
     for arm, fit in borrowers(arms).items():
         yield from attempt(f"Conflict check of the {arm} arm", _conflict, arm, fit)
 

@@ -17,6 +17,7 @@ from powerprior.fitting.summary import study_table
 from powerprior.fitting.trial import Trial
 from powerprior.interfaces.likelihood import Model
 from powerprior.registry import registry
+from powerprior.tables.inputs import omissions
 from powerprior.testing import check
 from powerprior.version import __version__
 
@@ -40,9 +41,13 @@ def inputs(origin: Origin, arms: Mapping[str, JointDistribution]) -> Iterator[Bl
             yield study_table(arm.problem, f"The {name} arm's data, as the model read them")
     trial = origin.trial
     facts: dict[str, str] = {}
-    if trial and trial.sha256:
-        sheet = f", sheet {trial.sheet!r}" * bool(trial.sheet)
-        facts |= {"Table": f"{trial.file}{sheet}", "SHA-256 of the table": trial.sha256}
+    if trial:
+        yield from map(Text, omissions(trial.use(*(arm.model for arm in arms.values()))))
+    files = [table for table in (trial.tables if trial else ()) if table.file]
+    for place, table in enumerate(files, 1):
+        which = f"table {place}" if len(files) > 1 else "the table"
+        facts[which.removeprefix("the ").capitalize()] = table.name
+        facts[f"SHA-256 of {which}"] = str(table.sha256)
     if origin.plan_file:
         digest = hashlib.sha256(origin.plan_bytes).hexdigest()
         facts |= {"Plan": str(origin.plan_file), "SHA-256 of the plan": digest}

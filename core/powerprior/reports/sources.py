@@ -98,7 +98,7 @@ def report(
     elif isinstance(source, Trial) or hasattr(source, "columns"):
         trial = source if isinstance(source, Trial) else Trial(source)
         _check_settings(settings, _TRIAL_KEYS)
-        check_output(output, [trial.file])
+        check_output(output, [table.file for table in trial.tables])
         analysis = analyse(_Held.of(Plan(), settings), trial)
     else:
         raise InputError(
@@ -122,10 +122,10 @@ def report_plan(
     """The report of a plan that was read from `plan_file`, and perhaps changed since."""
     if kind not in (None, *KINDS):
         raise unknown("kind of report", kind, KINDS)
-    trial = plan.trial() if plan.data or not plan.design else None
+    trial = plan.trial() if plan.tables or not plan.design else None
     content = plan_file.read_bytes() if plan_file else b""
     origin = Origin(recipe=recipe, trial=trial, plan_file=plan_file, plan_bytes=content)
-    check_output(output, [plan_file, trial.file if trial else None])
+    check_output(output, [plan_file, *plan.tables])
     plan = _Held.of(plan, {"data": trial})
     if (kind or _kind(plan, trial)) == "design":
         return _written(_design(PlannedDesign.of(plan, trial), origin), output)

@@ -1,58 +1,46 @@
-"""Cells of a file or a frame, a column at a time."""
+"""Cells of a file or a frame, before anything is known of their meaning."""
 
 from __future__ import annotations
 
-import abc
-import collections
-import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-#: A column: UTF-8 bytes as they stand in a text file, numbers, or Python objects.
+if TYPE_CHECKING:
+    import pandas as pd
+
 Cells = NDArray[Any]
 Indices = NDArray[np.intp]
-#: The values that occur in a column, and each cell's place among them.
-Distinct = tuple[list[Any], Indices]
 
 #: The largest file, and the largest content of a workbook, that is read.
 MOST_BYTES = 500_000_000
+MOST_CELLS = 50_000_000
 #: How far down the header can be.
 HEAD_ROWS = 100
 
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]")
 
 
-class Sheet(abc.ABC):
-    """Rows of cells, before anything is known of their meaning."""
+@attrs.frozen(eq=False)
+class Sheet:
+    """A header, and the rows below it that are not empty."""
 
+    header: list[str]
+    #: Its columns count from 0, and its index is each row's number in the file, less 1.
+    rows: pd.DataFrame
     #: The decimal mark of a number that can be read both ways, if the format has one.
     usual_mark: str | None = "."
-    #: The number of cells in each row.
-    lengths: Indices
+    #: The mark of a text file's columns that are numbers already.
+    parsed_mark: str | None = None
 
-    @abc.abstractmethod
-    def column(self, index: int, rows: Indices) -> Cells:
-        """One column's cells in these rows."""
-
-
-class CellGrid(Sheet):
-    """A file's cells, among which the header has yet to be found."""
-
-    #: The rows that quotation marks carry over more than one line of a text file.
-    multiline: Sequence[int] = ()
-
-    @abc.abstractmethod
-    def row(self, index: int) -> list[Any]:
-        """One row's values."""
-
-    def head(self) -> list[list[Any]]:
-        return [self.row(index) for index in range(min(HEAD_ROWS, len(self.lengths)))]
+    @classmethod
+    def of(cls, header: list[Any], rows: pd.DataFrame, *marks: str | None) -> Sheet:
+        empty = are_empty(rows)
+        return cls(list(map(text_of, header)), rows[~empty] if empty.any() else rows, *marks)
 
 
 @attrs.frozen
@@ -68,14 +56,12 @@ class Unusable:
 
 
 def value_of(cell: Any) -> Any:
-    """A cell without its quotes and outer spaces, or None if it is empty."""
+    """A cell without its outer spaces, or None if it is empty."""
     if isinstance(cell, bytes):
-        cell = cell.decode(errors="backslashreplace").strip()
-        if len(cell) > 1 and cell[0] == cell[-1] == '"':
-            cell = cell[1:-1].replace('""', '"')
+        cell = cell.decode(errors="backslashreplace")
     if isinstance(cell, str):
-        return cell.strip().strip("\0\x1a\ufeff\u200b") or None
-    if isinstance(cell, np.generic):
+        return cell.strip().strip("\0\ufeff\u200b") or None
+    if isinstance(cell, np.number | np.bool_) and not isinstance(cell, np.timedelta64):
         cell = cell.item()
     # NaN and NaT differ from themselves, and a comparison with pandas' NA gives NA.
     same = cell == cell
@@ -95,34 +81,31 @@ def key_of(value: Any) -> str:
     return unicodedata.normalize("NFKC", text_of(value)).casefold()
 
 
-def distinct(cells: Cells) -> Distinct:
-    if cells.dtype.kind == "O":
-        return _distinct_objects(cells.tolist())
-    # A sample nearly always has every label, and looking up is much faster than sorting.
-    known = np.unique(cells[:: len(cells) // 5000 + 1])
-    codes = np.searchsorted(known, cells)
-    missed = np.flatnonzero(known.take(codes, mode="clip") != cells)
-    more, places = np.unique(cells[missed], return_inverse=True)
-    codes[missed] = len(known) + places
-    return [value_of(cell) for cell in known.tolist() + more.tolist()], codes
+def is_text(cells: pd.Series) -> bool:
+    import pandas as pd
+
+    return cells.dtype == object and pd.api.types.infer_dtype(cells, skipna=False) == "string"
 
 
-def _distinct_objects(cells: list[Any]) -> Distinct:
-    # Objects other than text go by their printed form: True equals 1, and a list has no hash.
-    is_text = set(map(type, cells)) == {str}
-    keys = cells if is_text else [cell if type(cell) is str else (repr(cell),) for cell in cells]
-    places: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
-    codes = np.fromiter(map(places.__getitem__, keys), np.intp, len(keys))
-    return [value_of(cells[row]) for row in first_rows(codes, len(places))], codes
+def distinct(cells: pd.Series) -> tuple[list[Any], Indices]:
+    """The values in a column, in order of first occurrence, and each cell's place among them."""
+    if cells.dtype == object and not is_text(cells):
+        # These go by their printed form: True equals 1, and a list has no hash.
+        codes = cells.map(repr).factorize()[0]
+        found = cells.iloc[np.unique(codes, return_index=True)[1]].tolist()
+    else:
+        codes, index = cells.factorize(use_na_sentinel=False)
+        found = index.tolist()
+    return list(map(value_of, found)), codes
 
 
-def first_rows(codes: Indices, count: int) -> Indices:
-    """Where each of `count` codes first occurs, or past the end if it never does."""
-    firsts = np.full(count, len(codes))
-    np.minimum.at(firsts, codes, np.arange(len(codes)))
-    return firsts
-
-
-def are_empty(cells: Distinct) -> NDArray[np.bool_]:
-    values, codes = cells
-    return np.array([value is None for value in values], bool)[codes]
+def are_empty(rows: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which rows have nothing in any column."""
+    empty = np.ones(len(rows), bool)
+    # A column of few values is the quickest to look through, and leaves few rows for the rest.
+    for name in sorted(rows, key=lambda name: rows[name].dtype != "category"):
+        values, codes = distinct(rows[name] if empty.all() else rows[name][empty])
+        empty[empty] = np.array([value is None for value in values], bool)[codes]
+        if not empty.any():
+            break
+    return empty

@@ -1,153 +1,226 @@
-"""CSV and TSV files.
-
-The cells are found with NumPy and stay in the file's bytes. The csv module makes an object of
-each, and `numpy.loadtxt` copies them all and takes no rows of unequal length; with either, a
-million patients take more than twice as long as in pandas. Tests hold the cells to csv's.
-"""
+"""Text files. pandas splits them; here we find the header, and refuse rows that are out of line."""
 
 from __future__ import annotations
 
 import csv
+import io
 import itertools
-from collections.abc import Callable
+import re
 from typing import Any
 
 import numpy as np
 
 from powerprior.errors import InputError
-from powerprior.tables.cells import HEAD_ROWS, MOST_BYTES, CellGrid, Cells, Indices, value_of
+from powerprior.tables.cells import (
+    HEAD_ROWS,
+    MOST_CELLS,
+    Indices,
+    Sheet,
+    are_empty,
+    distinct,
+    key_of,
+    value_of,
+)
+from powerprior.tables.numerals import Notation, is_number
+from powerprior.tables.vocabulary import KEYS, Vocabulary
 
 # A few accented letters cannot tell one code page from another, so only the usual one is here.
 _ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
 _EXAMINED = 5_000_000
-_DELIMITERS = ",;\t|"
-_NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
-# Work that stays within the processor's cache goes about twice as fast.
-_BLOCK_BYTES, _BLOCK_ROWS = 2**17, 2**13
+_SEPARATORS = ",;\t|"
 
 
-def read_delimited(
-    raw: bytes, encoding: str | None, header_score: Callable[[list[Any]], tuple[int, ...]]
-) -> CellGrid:
-    """The cells of a text file, split at the delimiter that gives the best header."""
-    data = _as_utf8(raw, encoding)
-    head = data[: csv.field_size_limit()].splitlines()[:HEAD_ROWS]
-    lines = [line.decode(errors="ignore") for line in head] or [""]
+def read_delimited(raw: bytes, encoding: str | None, vocabulary: Vocabulary) -> Sheet:
+    """The cells of a text file."""
+    import pandas as pd
 
-    def best_score(delimiter: str) -> tuple[int, ...]:
-        return max(map(header_score, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
+    text = _decoded(raw, encoding)
+    start = text[: csv.field_size_limit()]
+    separator = _separator(start, vocabulary)
+    stream = io.StringIO(start)
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    head, ends = [], []
+    for cells in itertools.islice(reader, HEAD_ROWS):
+        head.append(list(map(value_of, cells)))
+        ends.append(stream.tell())
+    top = vocabulary.find_header(head)
+    header, below = head[top], [row for row in head[top + 1 :] if any(row)]
+    if _has_row_names(header, below, separator, start, vocabulary):
+        header = [None, *header]
+    width, lines = max(map(len, [header, *head[top:]])), text.count("\n", ends[top])
+    if width * lines > len(text) + MOST_CELLS:
+        raise InputError(f"it spans more than the limit of {MOST_CELLS:,} cells")
+    # Semicolons are what spreadsheets write where the comma is the decimal mark.
+    usual = None if separator == ";" else "."
+    mark, types = _types(header + [None] * (width - len(header)), below, usual, vocabulary)
+    body = io.BytesIO(text.encode(errors="replace"))
 
-    return Delimited(data, max(_DELIMITERS, key=best_score))
+    def parsed(types: dict[Any, Any]) -> pd.DataFrame:
+        body.seek(len(text[: ends[top]].encode(errors="replace")))
+        return pd.read_csv(
+            body,
+            sep=separator,
+            names=range(width),
+            dtype=types,
+            decimal=mark,
+            keep_default_na=False,
+            na_values={index: [""] for index, kind in types.items() if kind is float},
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+
+    try:
+        try:
+            rows = parsed(types)
+        except ValueError:  # a cell further down is no plain number, and is wanted as it stands
+            rows = parsed({k: object if kind is float else kind for k, kind in types.items()})
+    except pd.errors.ParserError:
+        lengths = _lengths(text, separator)
+        for row in np.flatnonzero(lengths[top:] > width).tolist():
+            raise _out_of_line(top + row, lengths[top + row], len(header)) from None
+        raise InputError(f"row {len(lengths)} opens a quotation mark that never closes") from None
+    rows.index += top + 1
+    sheet = Sheet.of(header, rows, usual, mark)
+    if len(rows) < lines:
+        _check_quotes(sheet, separator, vocabulary)
+    _check_lengths(sheet, text, separator)
+    return sheet
 
 
-def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
+def _types(
+    header: list[Any], below: list[list[Any]], usual: str | None, vocabulary: Vocabulary
+) -> tuple[str, dict[int, Any]]:
+    """A decimal mark, and how pandas is to hold each column. Only the speed depends on these.
+
+    All is text, except a column that starts with many different plain numbers and holds no labels.
+    """
+    columns = [{row[k] for row in below if any(row[k : k + 1])} for k in range(len(header))]
+    texts = ["\n".join(cells) + "\n" if all(map(is_number, cells)) else "" for cells in columns]
+    mark = vocabulary.decimal or Notation.of("".join(texts), usual).mark
+    labelled = set(map(key_of, [*KEYS, *vocabulary.labels, *vocabulary.where]))
+    types: dict[int, Any] = {}
+    for index, name in enumerate(vocabulary.renamed(header)):
+        text, is_varied = texts[index], len(columns[index]) > HEAD_ROWS // 4
+        is_plain = re.fullmatch(
+            rf"(-?(0|[1-9]\d*)([{mark}]\d+)?([eE][+-]?\d+)?\n)+", text, re.ASCII
+        )
+        is_sure = mark and (mark not in text or Notation.of(text, usual).mark == mark)
+        is_data = labelled.isdisjoint([key_of(name), key_of(header[index])])
+        varied = float if is_plain and is_sure and is_data else object
+        # Categories are quicker than text, but become numbers or flags if they all can.
+        has_word = not all(re.search(r"(?i)\d|inf|nan|true|false", c) for c in columns[index])
+        types[index] = varied if is_varied else "category" if has_word else str
+    return mark or ".", types
+
+
+def _decoded(raw: bytes, encoding: str | None) -> str:
     import chardet
 
     found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=_EXAMINED)
     name = encoding or found["encoding"]
     if name is None:
-        raise InputError("it is neither text nor an xlsx workbook; if it is text, give --encoding")
-    if not encoding and name in ("ascii", "utf-8"):
-        return raw
+        raise InputError("it is neither text nor an xlsx, SAS or Parquet file; save it as CSV")
     try:
         # An escape keeps apart the names that differ in a byte of another code page.
-        text = raw.decode(str(name), "strict" if encoding else "backslashreplace")
+        errors = "strict" if encoding else "backslashreplace"
+        text = io.TextIOWrapper(io.BytesIO(raw), str(name), errors).read()
     except LookupError:
         raise InputError(f"unknown encoding {encoding!r}; an example is cp1251") from None
     except UnicodeError:
         raise InputError(f"it is neither a workbook nor text in {encoding}") from None
-    return text.removeprefix("\ufeff").encode(errors="replace")
+    text = text.removeprefix("\ufeff").rstrip("\0\x1a")
+    if "\0" in text:  # pandas would end the cell there
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"line {line} has a zero byte, so the file is damaged or is not text")
+    return text if text.endswith("\n") else text + "\n"
 
 
-class Delimited(CellGrid):
-    """UTF-8 text, cut into cells. Each lies between two edges: delimiters or line ends."""
+def _separator(text: str, vocabulary: Vocabulary) -> str:
+    """The one that gives the best header."""
 
-    def __init__(self, data: bytes, delimiter: str) -> None:
-        # Semicolons are what spreadsheets write where the comma is the decimal mark.
-        self.usual_mark = None if delimiter == ";" else "."
-        self._data = data
-        text = np.frombuffer(data, np.uint8)
-        self._edges, ends_row = _find_edges(text, ord(delimiter))
-        if _QUOTE in data:
-            quoted = _inside_quotes(text, self._edges)
-            breaks = np.flatnonzero(quoted[ends_row])
-            self.multiline = np.unique(breaks - np.arange(len(breaks)) - 1).tolist()
-            if quoted[-1]:
-                row = self.multiline[-1] + 1
-                raise InputError(f"row {row} opens a quotation mark that never closes")
-            self._edges, ends_row = self._edges[~quoted], ends_row[~quoted]
-        self._firsts = np.flatnonzero(ends_row)
-        self.lengths = np.diff(self._firsts)
+    def score(separator: str) -> tuple[Any, ...]:
+        lines = text.splitlines()[:HEAD_ROWS]
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        if separator == " ":  # also in any title, but that is not as wide as the row below it
+            pairs = itertools.pairwise(rows)
+            rows = [a for a, b in pairs if len(b) >= len(a) and not {*"".join(a)} & {*_SEPARATORS}]
+        best = max(map(vocabulary.header_score, rows), default=(0, 0))
+        # These settle it for a single column, after R's row names or with decimal commas.
+        follows_quotes = any(re.match(f'"[^"]*"{re.escape(separator)}', line) for line in lines)
+        is_plausible = separator != " " or best[0] > 0 or follows_quotes
+        return is_plausible, *best, follows_quotes, separator != vocabulary.decimal
 
-    def row(self, index: int) -> list[Any]:
-        edges = self._edges[self._firsts[index] : self._firsts[index + 1] + 1].tolist()
-        return [value_of(self._data[a + 1 : b]) for a, b in itertools.pairwise(edges)]
-
-    def column(self, index: int, rows: Indices) -> Cells:
-        blocks = []
-        for block in np.array_split(rows, len(rows) // _BLOCK_ROWS + 1):
-            places = self._firsts[block] + index
-            starts = self._edges.take(places, mode="clip") + 1
-            sizes = self._edges[1:].take(places, mode="clip") - starts
-            sizes *= self.lengths[block] > index
-            if int(sizes.max(initial=0)) * len(rows) > 4 * MOST_BYTES:
-                row = block[sizes.argmax()] + 1
-                raise InputError(f"row {row}, column {index + 1} is too long for a name or number")
-            blocks.append(_pieces(self._data, starts, sizes))
-        return np.concatenate(blocks)
+    return max(_SEPARATORS + " ", key=score)
 
 
-def _pieces(data: bytes, starts: Cells, sizes: Cells) -> Cells:
-    """Pieces of `data` as an array of byte strings."""
-    width = int(sizes.max(initial=1))
-    if starts.max(initial=0) + width > len(data):
-        first = starts.min(initial=len(data))
-        data, starts = data[first:] + bytes(width + 1), starts - first
-    windows = np.ndarray((len(data) - width + 1,), f"S{width}", data, strides=(1,))
-    pieces = windows[starts]
-    if sizes.min(initial=width) < width:
-        # Each window ends in the start of other cells, which a window on this pattern blanks.
-        pattern = b"\xff" * width + bytes(width)
-        masks = np.ndarray((width + 1,), f"S{width}", pattern, strides=(1,))[width - sizes]
-        pieces.view(np.uint8)[:] &= masks.view(np.uint8)
-    return pieces
+def _has_row_names(
+    header: list[Any], below: list[list[Any]], separator: str, text: str, vocabulary: Vocabulary
+) -> bool:
+    """R's write.table gives its row names no heading, so each heading stands one too early."""
+    if not below or len(below[0]) != len(header) + 1:
+        return False
+    names, keys = [row[0] for row in below], list(map(key_of, vocabulary.renamed(header)))
+    is_quoted = f'\n"{names[0]}"{separator}' in text
+    if "source" in keys:
+        is_shifted = vocabulary.has_source([below[0][keys.index("source") + 1]])
+        return is_shifted and (is_quoted or str(names[0]).isdigit())
+    # Between commas, 1,5 and 2,5 can as well be numbers.
+    counts_up = separator != "," and names == [str(k + 1) for k in range(len(names))]
+    return below[0][-1] is not None and (counts_up or (is_quoted and len({*names}) == len(names)))
 
 
-def _find_edges(text: Cells, delimiter: int) -> tuple[Cells, Cells]:
-    """Where the edges are, with one before the text and one after, and which end a row."""
-    edges, ends_row = [np.array([-1], np.int32)], [np.array([True])]
-    for start in range(0, len(text), _BLOCK_BYTES):
-        block = text[start : start + _BLOCK_BYTES]
-        following = text[start + 1 : start + 1 + _BLOCK_BYTES]
-        is_end = block == _RETURN
-        is_end[: len(following)] &= following != _NEWLINE
-        is_end |= block == _NEWLINE
-        found = np.flatnonzero(is_end | (block == delimiter))
-        edges.append((found + start).astype(np.int32))
-        ends_row.append(is_end[found])
-    return np.concatenate([*edges, [len(text)]], dtype=np.int32), np.concatenate(
-        [*ends_row, [True]]
+def _lengths(text: str, separator: str) -> Indices:
+    """The number of cells in each row, which pandas hides by filling the short ones."""
+    lengths: list[int] = []
+    try:
+        lengths += map(
+            len, csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        )
+    except csv.Error:
+        raise InputError(
+            f"row {len(lengths) + 1} has a cell of over {csv.field_size_limit():,} characters, or "
+            "opens a quotation mark that never closes"
+        ) from None
+    return np.array(lengths)
+
+
+def _check_lengths(sheet: Sheet, text: str, separator: str) -> None:
+    """Refuse a row whose cells may have moved to other columns."""
+    rows, width = sheet.rows, len(sheet.header)
+    last = max(index for index, name in enumerate(sheet.header) if name)
+    ends = rows[last]
+    has_gaps = ends.hasnans if ends.dtype == float else not all(np.asarray(ends, object).tolist())
+    # Editors drop empty cells from a row's end. That can be a lost number only if numbers are
+    # what stands there.
+    may_be_short = has_gaps and any(str(end)[-1].isdigit() for end in distinct(ends)[0])
+    if not len(rows) or (rows.shape[1] == width and not may_be_short):
+        return
+    lengths = _lengths(text, separator)[rows.index]
+    faulty = lengths > width
+    # Empty cells past the header do no harm, unless a split number can have pushed one there.
+    if (not has_gaps and last == width - 1) or lengths.min() == lengths.max():
+        faulty &= ~are_empty(rows.iloc[:, width:])
+    for place in np.flatnonzero(faulty | (may_be_short & (lengths <= last))).tolist():
+        raise _out_of_line(rows.index[place], lengths[place], width)
+
+
+def _out_of_line(row: int, length: int, width: int) -> InputError:
+    hint = "quote a cell that holds the separator" if length > width else "remove any notes"
+    if width == 1:
+        hint = "give --decimal , if the commas are decimal marks"
+    return InputError(
+        f"row {row + 1} has {length} cell(s), and the header has {width}; fill each column once, "
+        f"and {hint}"
     )
 
 
-def _inside_quotes(text: Cells, edges: Cells) -> Cells:
-    """Which delimiters and line ends belong to a quoted cell.
-
-    Only a piece with an odd number of quotation marks changes that. If it starts with one, it
-    opens or closes the quotation. If not, it closes it, or its mark is plain text, as in 5" tube.
-    """
-    parities = []
-    for first in range(0, len(edges) - 1, _BLOCK_ROWS):
-        bounds = edges[first : first + _BLOCK_ROWS + 1] + 1
-        is_quote = np.append(text[bounds[0] : bounds[-1]] == _QUOTE, False)
-        parities.append(np.bitwise_xor.reduceat(is_quote.view(np.uint8), bounds[:-1] - bounds[0]))
-    odd = np.flatnonzero(np.concatenate(parities).view(bool))
-    starts = edges[odd] + 1
-    indented = np.flatnonzero(text[starts] == _SPACE)
-    while len(indented):
-        starts[indented] += 1
-        indented = indented[text[starts[indented]] == _SPACE]
-    flips = text[starts] == _QUOTE
-    count = np.cumsum(flips)
-    is_open = (count - np.maximum.accumulate(np.where(flips, 0, count))) % 2 == 1
-    return np.repeat(np.append(False, is_open), np.diff(odd + 1, prepend=0, append=len(edges)))
+def _check_quotes(sheet: Sheet, separator: str, vocabulary: Vocabulary) -> None:
+    """Two stray quotation marks, such as ditto marks, would hide the rows between them."""
+    has_sources = "source" in map(key_of, vocabulary.renamed(sheet.header))
+    for _, cells in sheet.rows.select_dtypes(exclude=float).items():
+        for row, cell in cells[cells.str.contains("\n", regex=False)].items():
+            pieces = cell.replace("\n", separator).split(separator)
+            if len(pieces) > len(sheet.header) and (
+                not has_sources or vocabulary.has_source(pieces)
+            ):
+                raise InputError(f"row {row + 1} has a quotation mark that takes in other rows")  # type: ignore[operator]

@@ -17,11 +17,6 @@ from powerprior.tables.vocabulary import ARMS, SOURCES
 #: The history and the current data, of two arms.
 MOST_GROUPS = 4 * MOST_STUDIES
 
-_ARM_HEADINGS = (
-    r"(act)?arm(s|cd)?|(study|treatment)?[ _.]?(arm|group)|treatment|trt(\d*[pa]n?)?"
-    r"|drug|therapy|intervention|allocation"
-)
-
 
 @attrs.frozen(eq=False)
 class Group:
@@ -35,22 +30,25 @@ class Group:
 
 def group_rows(table: DataTable) -> tuple[Group, ...]:
     """The groups, in order of their first rows."""
-    if not len(table):
-        raise InputError("it has no rows of data")
     readers: dict[str, Callable[[str], str]] = {
         "source": functools.partial(_choose, "source", SOURCES),
         "arm": lambda text: text and _choose("arm", ARMS, text),
         "study": str,
     }
     labels, codes = {}, np.zeros(len(table), np.intp)
-    try:
-        for name, read in readers.items():
-            labels[name], places = table.labels(name, read) if table.has(name) else (("",), 0)
-            codes *= len(labels[name])
-            codes += places
-    finally:
-        table.check_row_lengths()  # the likely cause of an odd label
-    table.check_not_misnamed("arm", _ARM_HEADINGS, label="treatment")
+    for name, read in readers.items():
+        given = table.given.get(name, "")
+        labels[name], places = table.labels(name, read) if table.has(name) else ((given,), 0)
+        for label in labels[name] if given else ():
+            if label != given:
+                cause = (
+                    f"it is {label}, in a table that was given as {given}; select rows with "
+                    f"--where {name}={given}, or use --column {name}=unused"
+                )
+                raise table.fault(
+                    np.argmax(places == labels[name].index(label)), table.index(name), cause
+                )
+        codes = codes * len(labels[name]) + places
     counts = np.bincount(codes)
     present = np.flatnonzero(counts)
     if len(present) > MOST_GROUPS:
@@ -76,6 +74,7 @@ def _choose(column: str, choices: tuple[str, ...], text: str) -> str:
     if key_of(text) not in choices:
         raise InputError(
             f"{unknown(column, text, choices)} Say what your label means with --label "
-            f"{column}:YOURS=OURS (labels= in Python)."
+            f"{column}:YOURS=OURS, or keep only other rows with --where "
+            "(labels= and where= in Python)."
         )
     return key_of(text)

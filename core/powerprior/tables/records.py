@@ -13,7 +13,8 @@ import numpy as np
 
 from powerprior.errors import InputError
 from powerprior.interfaces.likelihood import Model
-from powerprior.interfaces.study import Layout, Study
+from powerprior.interfaces.study import WEIGHT, WEIGHTED, Layout, Study, with_events
+from powerprior.tables import lookalikes
 from powerprior.tables.cells import Cells, Indices, key_of
 from powerprior.tables.groups import MOST_GROUPS, Group
 from powerprior.tables.table import DataTable
@@ -23,7 +24,6 @@ _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|overall|pooled|combined|all)\b
 
 # How R, SAS, pandas, databases and Excel write a missing value.
 _MISSING = re.compile(r"|NA|N/A|n/a|<NA>|NaN|nan|NULL|\.|#[A-Z/0]+[!?]?")
-_FREQUENCIES = "n", "count", "freq", "frequency"
 
 
 class Record(NamedTuple):
@@ -42,40 +42,61 @@ def find_layout(model: Model, table: DataTable) -> Layout | None:
     # A heading can name a parameter, so it keeps its spelling unless that hides a column.
     for header in _header(table), [name.lower() for name in _header(table)]:
         layouts = model.layouts(header)
-        fitting += [each for each in layouts if all(map(table.has, each.required))][:1]
+        fitting += [each for each in layouts if _satisfies(table, each)][:1]
     return max(fitting, key=lambda layout: len(data_columns(layout, table)), default=None)
 
 
+def _satisfies(table: DataTable, layout: Layout) -> bool:
+    derived = {"event"} if layout.observations and table.has("censored") else set()
+    return all(table.has(name) or name in derived for name in layout.required)
+
+
 def data_columns(layout: Layout, table: DataTable) -> list[str]:
-    return [*layout.required, *filter(table.has, layout.optional)]
+    """The columns that are read: the layout's own, and those that every model shares."""
+    own = [*layout.required, *layout.optional]
+    shared = ["censored"] * ("event" in own and layout.observations) + [WEIGHT]
+    return list(filter(table.has, dict.fromkeys(own + shared)))
 
 
 def read_records(model: Model, table: DataTable, groups: Sequence[Group]) -> list[Record]:
     """Every study in the table, in order. Each row counts in one of them, or is refused."""
     layout = find_layout(model, table)
+    names = data_columns(layout, table) if layout else []
+    used = list(map(table.index, names))
+    if "arm" not in table.given:
+        lookalikes.check_not_misnamed(table, used, "arm", lookalikes.ARM_HEADINGS, "treatment")
     if layout is None:
         raise missing_columns(table, [each.required for each in model.layouts(_header(table))])
-    names = data_columns(layout, table)
-    if layout.observations:
-        # Their absence would pool the studies, or change each patient's weight.
-        table.check_not_misnamed("study", r"(study|trial)[ _.]?(id|name|no|number)?")
-        for name in layout.optional:
-            table.check_not_misnamed(name, rf"{re.escape(key_of(name))}(s|[\W_].*)")
-        _check_one_patient_a_row(table, names)
+    _check_columns(table, layout, used)
     columns = table.numbers([name for name in names if name not in layout.text])
     for name in filter(layout.text.__contains__, names):
         labels, codes = table.labels(name, _filled)
         columns[name] = np.array(labels, object)[codes]
+    if "censored" in names and "censored" not in layout.required + layout.optional:
+        # In a life table both are counts.
+        lookalikes.check_not_misnamed(table, used, "event", "events")
+        try:
+            columns = with_events(columns)
+        except InputError as error:
+            raise _located(error, table, np.arange(len(table)), names) from None
     split = _patients if layout.observations else _summaries
     if not layout.observations and _are_single_patients(model, columns, groups):
         # One patient's summary is that patient's observation.
-        columns = {model.observation_fields[0]: columns[model.outcome_fields[0]]}
+        weights = {WEIGHT: columns[WEIGHT]} if WEIGHT in columns else {}
+        columns = {model.observation_fields[0]: columns[model.outcome_fields[0]]} | weights
         split = _patients
+    if split is _patients:
+        # Its absence would pool the studies.
+        lookalikes.check_not_misnamed(table, used, "study", lookalikes.STUDY_HEADINGS)
+        lookalikes.check_unweighted(table, used)
+    lookalikes.check_no_total(table, used, patients=split is _patients)
+    lookalikes.check_one_row_each(table, used, groups, patients=split is _patients)
     records = []
     for group, places in split(model, table, groups):
         pick = _sequence if split is _patients else _value
         data = {name: pick(cells, places) for name, cells in columns.items()}
-        data["study"] = group.study or None
+        is_whole_file = len(places) == len(group.places) and not table.has("study")
+        data["study"] = group.study or (table.title if is_whole_file else "") or None
         try:
             study = model.study(data)
         except InputError as error:
@@ -86,16 +107,34 @@ def read_records(model: Model, table: DataTable, groups: Sequence[Group]) -> lis
     return records
 
 
+def _check_columns(table: DataTable, layout: Layout, used: list[int]) -> None:
+    lookalikes.check_censoring(table, used)
+    if "arm" in table.given:
+        plain = table.vocabulary.renamed(table.sheet.header)
+        for index in used:
+            if plain[index] == table.names[index] and key_of(plain[index]) != WEIGHTED:
+                raise InputError(
+                    f"each row has both arms, but the column {table.sheet.header[index]!r} is of "
+                    f"neither; say whose it is, as with --column 'YOURS=control:{plain[index]}'"
+                )
+    for name in layout.optional if layout.observations else ():
+        lookalikes.check_not_misnamed(table, used, name, rf"{re.escape(key_of(name))}(s|[\W_].*)")
+
+
 def missing_columns(table: DataTable, options: Sequence[Sequence[str]]) -> InputError:
     """The error for a table that has none of these sets of columns."""
     needs = ", or ".join(" and ".join(map(repr, names)) for names in options)
+    needs = needs.replace("'event'", "'event' (or its opposite, 'censored')")
     present = textwrap.shorten(", ".join(map(repr, filter(None, table.names))), 200)
     others = {name.lower(): name for name in _header(table)}
     example = "YOURS=OURS"
     for name in (name for names in options for name in names if not table.has(name)):
-        if nearest := difflib.get_close_matches(name, others, 1):
+        if nearest := difflib.get_close_matches(name, others, 1, 0.8):
             example = f"'{others[nearest[0]]}={name}'"
             break
+    stems = [re.sub(r"[_. ]?[cet12]$", "", key) for key in others]
+    if len(set(stems)) < len(stems) - 1:  # as in event.e, n.e, event.c and n.c
+        example = "YOURS=control:OURS and YOURS=treatment:OURS if a row has both arms"
     return InputError(
         f"it needs a column for {needs}, and has {present}; rename yours, or use "
         f"--column {example} (columns= in Python)"
@@ -113,23 +152,13 @@ def _filled(text: str) -> str:
     return text
 
 
-def _check_one_patient_a_row(table: DataTable, names: list[str]) -> None:
-    for name in filter(table.has, set(_FREQUENCIES) - set(map(key_of, names))):
-        if table.sample(name) - {"1", ""}:
-            raise InputError(
-                f"with the column {names[0]!r} each row is one patient, but the column {name!r} "
-                f"seems to count several; give summaries, or use --column {name}=unused "
-                "(columns= in Python)"
-            )
-
-
 def _are_single_patients(model: Model, columns: dict[str, Cells], groups: Sequence[Group]) -> bool:
     """Whether studies are spread over rows of summaries that each have a size of 1."""
     return (
         len(model.observation_fields) == 1
         and model.size_unit == "patients"
         and any(len(group.places) > 1 for group in groups)
-        and columns.keys() == {model.size_field, *model.outcome_fields[:1]}
+        and columns.keys() - {WEIGHT} == {model.size_field, *model.outcome_fields[:1]}
         and bool((columns[str(model.size_field)] == 1).all())
     )
 
@@ -164,9 +193,9 @@ def _patients(
     assigned = {(group.source, group.study) for group in groups if group.arm}
     for group in groups:
         if not group.study and group.source in named:
-            raise InputError(f"{table.where(group.places[0], 'study')}: the value is missing")
+            raise table.fault(group.places[0], table.index("study"), "the value is missing")
         if not group.arm and (group.source, group.study) in assigned:
-            raise InputError(f"{table.where(group.places[0], 'arm')}: the value is missing")
+            raise table.fault(group.places[0], table.index("arm"), "the value is missing")
         yield group, group.places
 
 
@@ -178,7 +207,7 @@ def _located(error: InputError, table: DataTable, places: Indices, names: list[s
             places[error.row - 1 :][:1],
             str(InputError(error.cause, field=error.field)),
         )
-    where = table.where(places[0], name)
+    where = table.where(places[0], table.index(name) if name else None)
     if len(places) > 1:
         where = f"the study that starts in {table.where(places[0])}"
     error.args = (f"{where}: {message}",)

@@ -1,7 +1,7 @@
 """Seeded random analyses over all models and rules: python tests/random_analyses.py FIRST STOP
 
 The options are random too: `upper`, SciPy priors, discounts by label, an order's steps, the
-model's constants, `tolerance`, `quadrature` and `seed`.
+model's constants, a weighted history, `tolerance`, `quadrature` and `seed`.
 
 Every fit must give finite, ordered figures with no warning, or a refusal that the input explains.
 Every tenth is also compared with an independent route.
@@ -81,6 +81,14 @@ def random_data(rng, name, count, proper):
         else:
             baseline |= {"kappa": strength(), "shape": strength(), "scale": strength() * unit**2}
     return baseline if proper or rng.random() < 0.3 else {}, studies[:-1], studies[-1]
+
+
+def weighted(study, weight):
+    """A summary of counts, when each of its patients has this weight."""
+    names = {"events", "n", "exposure", "counts"} & study.keys()
+    if not names or ("sd" in study and study["n"] * weight <= 1):
+        return study
+    return study | {k: np.multiply(study[k], weight).tolist() for k in names} | {"weighted": True}
 
 
 class Case(NamedTuple):
@@ -168,6 +176,8 @@ def random_case(seed):
     )
     for study, label in zip(historical, labels or (), strict=False):
         study["study"] = label
+    if rng.random() < 0.2:
+        historical = [weighted(study, log_uniform(rng, 0.02, 5)) for study in historical]
     return Case(name, kind, shapes, upper, rule, constants, options, baseline, historical, current)
 
 

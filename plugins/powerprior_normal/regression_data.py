@@ -26,6 +26,10 @@ def as_coefficients(name: str, value: Any) -> tuple[str, ...]:
     return names
 
 
+def _as_names(value: Any) -> tuple[str, ...] | None:
+    return None if value is None else tuple(value)
+
+
 def _as_array(value: Any) -> Array:
     array = np.array(value, float)
     array.flags.writeable = False
@@ -63,7 +67,7 @@ def read_design(matrix: Any, rows: int | None = None) -> tuple[tuple[str, ...] |
 class Regression(WeightedStudy):
     """Each row of X stands for `n` patients, whose responses have mean `y` and SD `sd`."""
 
-    names: tuple[str, ...] | None
+    names: tuple[str, ...] | None = attrs.field(converter=_as_names)
     X: Array = attrs.field(converter=_as_array, eq=_BY_VALUE, hash=False)
     y: Array = attrs.field(converter=_as_array, eq=_BY_VALUE, hash=False)
     n: Array = attrs.field(converter=_as_array, eq=_BY_VALUE, hash=False)

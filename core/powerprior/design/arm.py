@@ -26,7 +26,7 @@ from powerprior.fitting.power_prior import Fit, PowerPrior
 from powerprior.interfaces.bound import Posteriors
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.prediction import drawn_simplex, predictives
-from powerprior.interfaces.study import Study, study_names
+from powerprior.interfaces.study import WEIGHTED, Study, study_names
 
 #: The error that a quick fit may have.
 _QUICK_ERROR = 3e-5
@@ -69,6 +69,11 @@ class Arm:
     def after(self, interim: Any) -> Arm:
         """What remains of this arm once `interim` has been seen."""
         seen = read_studies(self.model, interim, "current")
+        if any(study.is_weighted for study in seen):
+            raise InputError(
+                f"the {self.name} arm's interim data are weighted, so they do not say how many "
+                "patients remain"
+            )
         sizes = [self.model.size(study) for study in seen]
         if None in sizes or isinstance(self.size, Mapping | Study):
             raise InputError(
@@ -237,6 +242,9 @@ class Arm:
 
 
 def _planned(model: Model, name: str, size: Any) -> Study | None:
+    is_declared = isinstance(size, Mapping) and size.get(WEIGHTED)
+    if is_declared or (isinstance(size, Study) and size.is_weighted):
+        raise InputError("cannot be weighted: a design enrols whole patients", field=name)
     if isinstance(size, Study):
         return size
     if not isinstance(size, Mapping) and fields.as_non_negative(name, size) == 0:

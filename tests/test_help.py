@@ -18,11 +18,6 @@ from powerprior.basics.content import Printable
 from powerprior.distributions.base import Figures
 from powerprior.fitting.joint import Discounts
 
-#: Names whose help is not yet complete. A class stands for its methods too.
-PENDING = {
-    *("deviance", "log_factorial_remainder", "log_gamma_remainder"),
-}
-
 # conftest.py has imported them all.
 MODULES = [module for name, module in sorted(sys.modules.items()) if name.startswith("powerprior")]
 EXAMPLES = [
@@ -139,11 +134,7 @@ def faults(public):
     "public", dict.fromkeys(FOR_USERS + RESULTS + FOR_AUTHORS), ids=lambda each: each.__name__
 )
 def test_help_is_complete(public):
-    found = list(faults(public))
-    if public.__name__ in PENDING:
-        assert found, "it is complete, so take it out of PENDING"
-        pytest.xfail("; ".join(found))
-    assert found == []
+    assert list(faults(public)) == []
 
 
 def test_a_bare_call_is_caught():

@@ -139,7 +139,7 @@ class Arm:
                         made_up.append(attrs.evolve(planned, **change))
             # Several outcomes may be valid only together.
             for value in (1e-3, 0.5) * (len(stand_ins) > 1):
-                with contextlib.suppress(PowerPriorError, ValueError):
+                with contextlib.suppress(Exception):  # a plugin may refuse these values in any way
                     point = dict.fromkeys(model.parameters, value)
                     made_up.append(model.simulate(point, planned, np.random.default_rng(0)))
         return [history.given([study]) for study in made_up or filter(None, [planned])] or [history]

@@ -16,7 +16,14 @@ _SERIES_FROM = 30.0
 
 
 def log_gamma_remainder(z: Values) -> Values:
-    """log Gamma(z) - z log z + z, for z > 0."""
+    """log Gamma(z) - z log z + z.
+
+    Args:
+        z: Numbers above 0.
+
+    Returns:
+        The remainder, which is about -log(z) / 2.
+    """
     z = np.asarray(z, float)
     inverse = 1 / np.maximum(z, _SERIES_FROM)
     square = inverse * inverse
@@ -29,13 +36,28 @@ def log_gamma_remainder(z: Values) -> Values:
 
 
 def log_factorial_remainder(k: Values) -> Values:
-    """log k! - k log k + k, for k >= 0. A weighted count can be a fraction."""
+    """log k! - k log k + k.
+
+    Args:
+        k: Numbers that are not negative, whole or not.
+
+    Returns:
+        The remainder, which is 0 at 0.
+    """
     positive = np.where(k > 0, k, 1.0)
     return (log_gamma_remainder(positive) + np.log(positive)) * (k > 0)
 
 
 def deviance(observed: Values, expected: Values) -> Values:
-    """observed log(observed / expected) - (observed - expected), for arguments >= 0."""
+    """observed log(observed / expected) - (observed - expected).
+
+    Args:
+        observed: Numbers that are not negative.
+        expected: The same.
+
+    Returns:
+        Half the Poisson deviance.
+    """
     excess = np.subtract(observed, expected)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return observed * np.log1p(np.fmax(excess / expected, EPSILON - 1)) - excess

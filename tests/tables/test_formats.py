@@ -153,7 +153,7 @@ def test_names_stay_text_in_a_long_run_of_digits(write):
         ("", "row 502, column 'outcome': the value is missing"),
         ("NA", "row 502, column 'outcome': 'NA' is not a number"),
         ("TRUE", "row 502, column 'outcome': outcome must be a number"),
-        ("inf", "row 502, column 'outcome': .*finite"),
+        ("inf", "row 502, column 'outcome': 'inf' is not a number"),
         ("1x236", "row 502, column 'outcome': .* could be 1.236 or 1236"),
     ],
 )

@@ -34,13 +34,11 @@ class Sheet:
     rows: pd.DataFrame
     #: The decimal mark of a number that can be read both ways, if the format has one.
     usual_mark: str | None = "."
-    #: The mark of a text file's columns that are numbers already.
-    parsed_mark: str | None = None
 
     @classmethod
-    def of(cls, header: list[Any], rows: pd.DataFrame, *marks: str | None) -> Sheet:
+    def of(cls, header: list[Any], rows: pd.DataFrame, mark: str | None = ".") -> Sheet:
         empty = are_empty(rows)
-        return cls(list(map(text_of, header)), rows[~empty] if empty.any() else rows, *marks)
+        return cls(list(map(text_of, header)), rows[~empty] if empty.any() else rows, mark)
 
 
 @attrs.frozen
@@ -89,12 +87,13 @@ def is_text(cells: pd.Series) -> bool:
 
 def distinct(cells: pd.Series) -> tuple[list[Any], Indices]:
     """The values in a column, in order of first occurrence, and each cell's place among them."""
-    if cells.dtype == object and not is_text(cells):
+    has_only_text = is_text(cells)
+    if cells.dtype == object and not has_only_text:
         # These go by their printed form: True equals 1, and a list has no hash.
         codes = cells.map(repr).factorize()[0]
         found = cells.iloc[np.unique(codes, return_index=True)[1]].tolist()
     else:
-        codes, index = cells.factorize(use_na_sentinel=False)
+        codes, index = cells.factorize(use_na_sentinel=has_only_text)
         found = index.tolist()
     return list(map(value_of, found)), codes
 
@@ -102,8 +101,7 @@ def distinct(cells: pd.Series) -> tuple[list[Any], Indices]:
 def are_empty(rows: pd.DataFrame) -> NDArray[np.bool_]:
     """Which rows have nothing in any column."""
     empty = np.ones(len(rows), bool)
-    # A column of few values is the quickest to look through, and leaves few rows for the rest.
-    for name in sorted(rows, key=lambda name: rows[name].dtype != "category"):
+    for name in rows:
         values, codes = distinct(rows[name] if empty.all() else rows[name][empty])
         empty[empty] = np.array([value is None for value in values], bool)[codes]
         if not empty.any():

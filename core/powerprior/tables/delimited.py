@@ -21,8 +21,7 @@ from powerprior.tables.cells import (
     key_of,
     value_of,
 )
-from powerprior.tables.numerals import Notation, is_number
-from powerprior.tables.vocabulary import KEYS, Vocabulary
+from powerprior.tables.vocabulary import Vocabulary
 
 # A few accented letters cannot tell one code page from another, so only the usual one is here.
 _ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
@@ -52,65 +51,27 @@ def read_delimited(raw: bytes, encoding: str | None, vocabulary: Vocabulary) -> 
         raise InputError(f"it spans more than the limit of {MOST_CELLS:,} cells")
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     usual = None if separator == ";" else "."
-    mark, types = _types(header + [None] * (width - len(header)), below, usual, vocabulary)
-    body = io.BytesIO(text.encode(errors="replace"))
-
-    def parsed(types: dict[Any, Any]) -> pd.DataFrame:
-        body.seek(len(text[: ends[top]].encode(errors="replace")))
-        return pd.read_csv(
-            body,
+    try:
+        rows = pd.read_csv(
+            io.BytesIO(text[ends[top] :].encode(errors="replace")),
             sep=separator,
             names=range(width),
-            dtype=types,
-            decimal=mark,
-            keep_default_na=False,
-            na_values={index: [""] for index, kind in types.items() if kind is float},
+            dtype=object,
+            na_filter=False,
             skipinitialspace=True,
             skip_blank_lines=False,
         )
-
-    try:
-        try:
-            rows = parsed(types)
-        except ValueError:  # a cell further down is no plain number, and is wanted as it stands
-            rows = parsed({k: object if kind is float else kind for k, kind in types.items()})
     except pd.errors.ParserError:
         lengths = _lengths(text, separator)
         for row in np.flatnonzero(lengths[top:] > width).tolist():
             raise _out_of_line(top + row, lengths[top + row], len(header)) from None
         raise InputError(f"row {len(lengths)} opens a quotation mark that never closes") from None
     rows.index += top + 1
-    sheet = Sheet.of(header, rows, usual, mark)
+    sheet = Sheet.of(header, rows, usual)
     if len(rows) < lines:
         _check_quotes(sheet, separator, vocabulary)
     _check_lengths(sheet, text, separator)
     return sheet
-
-
-def _types(
-    header: list[Any], below: list[list[Any]], usual: str | None, vocabulary: Vocabulary
-) -> tuple[str, dict[int, Any]]:
-    """A decimal mark, and how pandas is to hold each column. Only the speed depends on these.
-
-    All is text, except a column that starts with many different plain numbers and holds no labels.
-    """
-    columns = [{row[k] for row in below if any(row[k : k + 1])} for k in range(len(header))]
-    texts = ["\n".join(cells) + "\n" if all(map(is_number, cells)) else "" for cells in columns]
-    mark = vocabulary.decimal or Notation.of("".join(texts), usual).mark
-    labelled = set(map(key_of, [*KEYS, *vocabulary.labels, *vocabulary.where]))
-    types: dict[int, Any] = {}
-    for index, name in enumerate(vocabulary.renamed(header)):
-        text, is_varied = texts[index], len(columns[index]) > HEAD_ROWS // 4
-        is_plain = re.fullmatch(
-            rf"(-?(0|[1-9]\d*)([{mark}]\d+)?([eE][+-]?\d+)?\n)+", text, re.ASCII
-        )
-        is_sure = mark and (mark not in text or Notation.of(text, usual).mark == mark)
-        is_data = labelled.isdisjoint([key_of(name), key_of(header[index])])
-        varied = float if is_plain and is_sure and is_data else object
-        # Categories are quicker than text, but become numbers or flags if they all can.
-        has_word = not all(re.search(r"(?i)\d|inf|nan|true|false", c) for c in columns[index])
-        types[index] = varied if is_varied else "category" if has_word else str
-    return mark or ".", types
 
 
 def _decoded(raw: bytes, encoding: str | None) -> str:
@@ -189,7 +150,7 @@ def _check_lengths(sheet: Sheet, text: str, separator: str) -> None:
     rows, width = sheet.rows, len(sheet.header)
     last = max(index for index, name in enumerate(sheet.header) if name)
     ends = rows[last]
-    has_gaps = ends.hasnans if ends.dtype == float else not all(np.asarray(ends, object).tolist())
+    has_gaps = not all(ends.tolist())
     # Editors drop empty cells from a row's end. That can be a lost number only if numbers are
     # what stands there.
     may_be_short = has_gaps and any(str(end)[-1].isdigit() for end in distinct(ends)[0])
@@ -217,7 +178,7 @@ def _out_of_line(row: int, length: int, width: int) -> InputError:
 def _check_quotes(sheet: Sheet, separator: str, vocabulary: Vocabulary) -> None:
     """Two stray quotation marks, such as ditto marks, would hide the rows between them."""
     has_sources = "source" in map(key_of, vocabulary.renamed(sheet.header))
-    for _, cells in sheet.rows.select_dtypes(exclude=float).items():
+    for _, cells in sheet.rows.items():
         for row, cell in cells[cells.str.contains("\n", regex=False)].items():
             pieces = cell.replace("\n", separator).split(separator)
             if len(pieces) > len(sheet.header) and (

@@ -11,7 +11,6 @@ import numpy as np
 
 from powerprior.errors import InputError
 from powerprior.tables.cells import (
-    HEAD_ROWS,
     Cells,
     Indices,
     Sheet,
@@ -115,9 +114,8 @@ class DataTable:
         cells = self.sheet.rows[index]
         if is_text(cells):
             return lines_of(cells.tolist())
-        if cells.dtype.kind in "fiu":  # its fractions still show the mark
-            mark = self.sheet.parsed_mark
-            return f"0{mark}5" if mark and (cells.iloc[:HEAD_ROWS] % 1).any() else ""
+        if cells.dtype.kind in "fiu":
+            return ""
         return lines_of([value for value in distinct(cells)[0] if isinstance(value, str)])
 
     def _numbers(self, index: int, text: str, notation: Notation) -> Cells:

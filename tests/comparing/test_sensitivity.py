@@ -375,3 +375,11 @@ def test_the_command_keeps_its_input(tmp_path, capsys):
     assert main(["sensitivity", str(table), "--model", "beta-binomial", "--csv", str(table)]) == 1
     assert "it is the input" in capsys.readouterr().err
     assert table.read_text() == text
+
+
+def test_a_row_that_failed_keeps_its_labels_under_their_headings():
+    model = pp.model("beta-binomial", baseline={"alpha": 0})
+    data = ROOT / "docs" / "examples" / "vaccine.csv"
+    lines = str(pp.sensitivity(data, models=[model], discounts={"a": 0.5, "b": "robust"}))
+    heading, _, failed = (line.split()[:2] for line in lines.splitlines()[2:5])
+    assert (heading, failed) == (["model", "discount"], ["beta-binomial", "b"])

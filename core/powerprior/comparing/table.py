@@ -76,7 +76,7 @@ class Comparison(ResultTable):
             title=title + (f"; success if {question.success}" if question.success else ""),
             notes=notes,
             hidden=sorted(hidden),
-            labels=choices,
+            labels=tuple(name for name in rows[0] if name in choices),
             success=question.success,
             changes_along=_along(rows, choices),
             subject=subject,

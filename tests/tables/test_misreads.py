@@ -206,3 +206,99 @@ def test_message_does_not_mislead(write, refusal, content, absent, present):
     write(content)
     message = refusal(f"fit {BINARY}")
     assert (absent in message, present in message) == (False, True), message
+
+
+APART = "fit --historical h.csv --current c.csv --model"
+
+
+def test_another_files_labels_do_not_excuse_a_censoring_flag(write, refusal):
+    write("time,CNSR / 1,0 / 2,0 / 2,1", "h.csv")
+    write("time,event / 1,Dead / 2,Dead / 3,Alive", "c.csv")
+    options = "--column CNSR=event --label event:Dead=1 --label event:Alive=0"
+    assert "is 0 for an event" in refusal(f"{APART} exponential {options}")
+
+
+@pytest.mark.parametrize("name", ["OS_CNSR", "cnsr_os", "CNSR1", "is_censored", "censoring"])
+def test_other_names_of_a_censoring_flag(write, refusal, data, name):
+    write(CENSORED.replace("CNSR", name))
+    assert f"'{name}=censored'" in refusal(f"fit {TIMES} --column {name}=event")
+    assert data(f"{TIMES} --column {name}=censored") == TWO_AND_TWO
+
+
+def test_a_status_of_one_and_two_is_no_censoring_flag(write, refusal, data):
+    write(CENSORED.replace("CNSR", "status").replace(",0", ",2.0"))
+    assert "has no event" in refusal(f"fit {TIMES} --column status=censored")
+    assert data(f"{TIMES} --column status=censored --label status:2=0") == TWO_AND_TWO
+
+
+def test_files_of_one_arm_each_are_not_pooled(write, refusal, run):
+    write("TRTP,outcome / Placebo,0 / Placebo,1 / Placebo,0", "h.csv")
+    write("TRTP,outcome / Drug,1 / Drug,1", "c.csv")
+    assert "'drug' would be taken for the control" in refusal(f"{APART} beta-binomial")
+    arms = "--column TRTP=arm --label arm:Drug=treatment --label arm:Placebo=control"
+    found = run(f"{APART} beta-binomial {arms} --discount 1 --json")
+    assert found["effect"]["mean"] == pytest.approx(3 / 4 - 2 / 5)
+    write("TRT01P,outcome / Drug,1 / Drug,0", "more.csv")
+    assert "more.csv: the column 'TRT01P'" in refusal(
+        f"{APART} beta-binomial {arms} --historical more.csv"
+    )
+    write("TRTP,outcome / Drug,0 / Drug,1 / Drug,0", "h.csv")
+    assert run(f"{APART} beta-binomial --discount 1 --json")["theta"]["mean"] == pytest.approx(
+        4 / 7
+    )
+
+
+@pytest.mark.parametrize(
+    ("heading", "total"), [("study", ""), ("author", "Overall"), ("Trial", "Total (95% CI)")]
+)
+def test_a_total_in_a_file_without_a_source(write, refusal, run, heading, total):
+    write(f"{heading},events,n / A,10,100 / B,20,100 / {total},30,200", "h.csv")
+    write("events,n / 5,50", "c.csv")
+    assert re.search("row 4.*total", refusal(f"{APART} beta-binomial"))
+    write(f"{heading},events,n / A,10,100 / B,20,100 / C,30,200", "h.csv")
+    assert len(run(f"{APART} beta-binomial --json")["discounts"]) == 3
+
+
+def test_totals_beside_the_columns_of_each_arm(write, refusal, data):
+    arms = "events_control,n_control,events_treatment,n_treatment"
+    write(f"source,{arms},events,n / current,10,100,40,100,50,200")
+    assert "'events', which is of neither" in refusal(f"fit {BINARY}")
+    found = data(f"{BINARY} --column events=unused --column n=unused")
+    assert found == [("current", 10, 100), ("current", 40, 100)]
+
+
+def test_a_study_in_two_files(write, refusal):
+    write("study,events,n / Trial A,10,100", "h.csv")
+    write("study,events,n / trial a,10,100", "more.csv")
+    write("events,n / 5,50", "c.csv")
+    assert "two historical studies" in refusal(f"{APART} beta-binomial --historical more.csv")
+    for name in "h.csv", "more.csv":
+        write("outcome" + " / 0 / 1" * 5, name)
+    assert "a copy of h.csv" in refusal(f"{APART} beta-binomial --historical more.csv")
+
+
+@pytest.mark.parametrize(
+    "name", ["ipw1", "iptw2", "weight1", "wt1", "IPTWATT", "iptwStab", "ipsw", "wATT", "weighted"]
+)
+def test_weights_with_a_suffix(write, refusal, name):
+    write(f"source,outcome,{name} / current,1,0.1 / current,0,0.9 / current,0,1.7")
+    assert f"{name}=patient_weight" in refusal(f"fit {BINARY}")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "cause"),
+    [
+        *((name, "ab", "looks like 'arm'") for name in ("Treatment_Name", "trtcd", "RANDARM")),
+        *((name, "77", "would count twice") for name in ("pid", "patnum", "record_id")),
+    ],
+)
+def test_other_names_of_an_arm_or_a_subject(write, refusal, name, cells, cause):
+    write(f"source,outcome,{name} / current,1,{cells[0]} / current,0,{cells[1]}")
+    assert cause in refusal(f"fit {BINARY}")
+
+
+def test_long_subject_numbers_stay_apart(write, data):
+    write(
+        "source,USUBJID,outcome" + "".join(f" / current,{2020 * 10**14 + k},1" for k in range(50))
+    )
+    assert data(BINARY) == [("current", 50, 50)]

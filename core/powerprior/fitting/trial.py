@@ -19,8 +19,8 @@ from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.study import MOST_STUDIES, Study
 from powerprior.quadrature.interface import Quadrature
 from powerprior.tables.groups import Group
-from powerprior.tables.inputs import InputTable, TableUse, read_tables
-from powerprior.tables.records import Record, data_columns, find_layout, read_records
+from powerprior.tables.inputs import InputTable, TableUse, read_all, read_tables
+from powerprior.tables.records import Record, data_columns, find_layout
 from powerprior.tables.vocabulary import ARMS, SOURCES, Vocabulary
 
 TableLike: TypeAlias = str | os.PathLike[str] | DataFrameLike
@@ -315,10 +315,7 @@ class Trial(Printable):
         for known, records in self._records:
             if known == model:
                 return records
-        records = []
-        for table in self.tables:
-            with within(table.name):
-                records += [each for part in table.parts for each in read_records(model, *part)]
+        records = read_all(model, self.tables)
         self._records[:] = [*self._records[-7:], (model, records)]
         return records
 

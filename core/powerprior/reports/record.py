@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib.metadata
+import importlib.util
 import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -21,7 +22,17 @@ from powerprior.tables.inputs import omissions
 from powerprior.testing import check
 from powerprior.version import __version__
 
-_LIBRARIES = "numpy", "scipy", "attrs", "pluggy", "matplotlib", "jinja2"
+_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "attrs",
+    "pluggy",
+    "matplotlib",
+    "jinja2",
+    "pandas",
+    "python-calamine",
+)
+_EXTRAS = "pyreadstat", "pyarrow"
 _checked = functools.cache(check)
 
 
@@ -84,7 +95,8 @@ def versions(models: Iterable[Model]) -> Iterator[Block]:
         source = installed.source(offer.plugin) if offer and is_installed else ("not registered",)
         facts[f"Model {model.name}"] = " ".join(filter(None, source))
     facts["Python"] = f"{platform.python_version()} on {platform.system()} {platform.machine()}"
-    facts["Libraries"] = ", ".join(f"{n} {importlib.metadata.version(n)}" for n in _LIBRARIES)
+    names = *_LIBRARIES, *filter(importlib.util.find_spec, _EXTRAS)
+    facts["Libraries"] = ", ".join(f"{n} {importlib.metadata.version(n)}" for n in names)
     yield Facts(facts)
 
 

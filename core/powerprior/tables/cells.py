@@ -79,6 +79,11 @@ def key_of(value: Any) -> str:
     return unicodedata.normalize("NFKC", text_of(value)).casefold()
 
 
+def code_of(value: Any) -> str:
+    """The same for a label. Some programs write the code 8 as 8.0. The code 008 is another one."""
+    return re.sub(r"^(-?\d+)[.,]0$", r"\1", key_of(value))
+
+
 def is_text(cells: pd.Series) -> bool:
     import pandas as pd
 

@@ -167,6 +167,7 @@ def _check_lengths(sheet: Sheet, text: str, separator: str) -> None:
 
 def _out_of_line(row: int, length: int, width: int) -> InputError:
     hint = "quote a cell that holds the separator" if length > width else "remove any notes"
+    hint += ", or leave out R's row names" * bool(length == width + 1)
     if width == 1:
         hint = "give --decimal , if the commas are decimal marks"
     return InputError(

@@ -14,10 +14,11 @@ from powerprior.basics.content import Printable
 from powerprior.errors import InputError, within
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.study import WEIGHT
+from powerprior.tables.cells import key_of
 from powerprior.tables.files import read_bytes, read_file, read_frame
 from powerprior.tables.groups import Group, group_rows
-from powerprior.tables.lookalikes import check_spelling
-from powerprior.tables.records import data_columns, find_layout
+from powerprior.tables.lookalikes import check_one_arm, check_spelling, stray_arms
+from powerprior.tables.records import Record, data_columns, find_layout, read_records
 from powerprior.tables.selection import check_values, select, selecting_column, split_arms
 from powerprior.tables.table import DataTable
 from powerprior.tables.vocabulary import KEYS, Vocabulary
@@ -128,6 +129,29 @@ def read_tables(
     return tuple(tables)
 
 
+def read_all(model: Model, tables: Sequence[InputTable]) -> list[Record]:
+    """Every table's studies, with the checks that no table can make alone."""
+    records, strays = [], []
+    holders: dict[tuple[str, str], InputTable] = {}
+    for table in tables:
+        for part, groups in table.parts:
+            with within(table.name):
+                own = read_records(model, part, groups)
+            records += own
+            for record in own:
+                name = record.source == "historical" and record.study.study
+                if name and holders.setdefault((record.arm, key_of(name)), table) is not table:
+                    other = holders[record.arm, key_of(name)].name
+                    raise InputError(
+                        f"two historical studies are named {name!r}, in {other} and {table.name}"
+                    )
+            layout = find_layout(model, part)
+            used = list(map(part.index, data_columns(layout, part))) if layout else []
+            strays.append((table.name, list(stray_arms(part, used))))
+    check_one_arm(strays, len(tables) > 1 and any(p.has_arms for t in tables for p, _ in t.parts))
+    return records
+
+
 def _opened(
     table: Any, source: str | None, vocabulary: Vocabulary, sheet: str | None, encoding: str | None
 ) -> InputTable:
@@ -156,10 +180,14 @@ def _check_has_data(table: DataTable) -> None:
 
 
 def _check_no_copies(tables: Sequence[InputTable]) -> None:
-    firsts: dict[Path, InputTable] = {}
+    firsts: dict[Path | str | None, InputTable] = {}
     for table in tables:
-        if table.file and firsts.setdefault(table.file.resolve(), table) is not table:
-            raise InputError(f"{table.name} is given twice, so its patients would count twice")
+        # A few rows can be equal by chance.
+        digests = [table.sha256] if len(tables) > 1 and len(table.whole) >= 10 else []
+        for key in [table.file.resolve(), *digests] if table.file else ():
+            if (first := firsts.setdefault(key, table)) is not table:
+                how = "given twice" if isinstance(key, Path) else f"a copy of {first.name}"
+                raise InputError(f"{table.name} is {how}, so its patients would count twice")
 
 
 def _titles(tables: Sequence[InputTable]) -> list[str]:

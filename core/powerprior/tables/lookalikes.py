@@ -11,27 +11,33 @@ import numpy as np
 
 from powerprior.errors import InputError
 from powerprior.interfaces.study import WEIGHT
-from powerprior.tables.cells import Indices, distinct, is_text, key_of, text_of
+from powerprior.tables.cells import Indices, code_of, distinct, is_text, key_of, text_of
 from powerprior.tables.groups import Group
 from powerprior.tables.numerals import Notation
 from powerprior.tables.table import DataTable
 from powerprior.tables.vocabulary import KEYS, UNUSED
 
 ARM_HEADINGS = (
-    r"(act)?arm(s|cd)?|(study|treatment|trt)?[ _.]?(arm|group|grp)|treat(ment|ed)?|trt(\d*[pa]n?)?"
-    r"|[rt]x|drug|therapy|regimen|intervention|allocation"
+    r"((act|rand)?[ _.]?arms?|(study|treatment|trt)?[ _.]?(arm|group|grp)|treat(ment|ed)?"
+    r"|trt(\d*[pa]n?)?|[rt]x|drug|therapy|regimen|intervention|allocation)([ _.]?(cd|code|name))?"
 )
 STUDY_HEADINGS = r"(study|trial)[ _.]?(id|name|no|number)?"
 _FREQUENCIES = "n", "count", "freq", "frequency"
 # In order of how surely each names one patient.
-_SUBJECTS = "usubjid", r"(subj(ect)?|pat(ient)?|participant|pt)[ _.]?(id|no|number)?", "id"
-_SELECTORS = r"param(cd|n)?|a?visit(n|num)?|atptn?|dtype|anl\d+fl|endpoint|week|period|etype"
-_WEIGHT = r"(w|wg?ts?|wght|weights?)"
-_SURELY_WEIGHTS = (
-    r"(.* )?(s?ip[tc]{0,2}w(eights?|t)?|s?iptws?|(ps|propensity( score)?|at[teoc]|smr|overlap|maic|"
-    rf"ip|match(ing)?|stabili[sz]ed|sampling|survey) ?{_WEIGHT})( .*)?"
+_SUBJECTS = (
+    "usubjid",
+    r"(subj(ect)?|pat(ient)?|participant|pt)[ _.]?(id|no|num|number)?|pid|record[ _.]?id",
+    "id",
 )
-_MAYBE_WEIGHTS = rf"(.* )?(s?{_WEIGHT}|\w+weights?)( .*)?"
+_CENSORING = r"(.*[\W_])?(cnsr|censored|censoring)\d*([\W_].*)?"
+_SELECTORS = r"param(cd|n)?|a?visit(n|num)?|atptn?|dtype|anl\d+fl|endpoint|week|period|etype"
+_WEIGHT = r"(w|wg?ts?|wght|weights?|weighted)"
+_ESTIMAND = r"(\d+|at[teocm]|stab\w*)?"
+_SURELY_WEIGHTS = (
+    r"(.* )?(s?ip[tcs]{0,2}w(eights?|t|s)?|wat[teocm]|(ps|propensity( score)?|at[teoc]|smr|overlap"
+    rf"|maic|ip|match(ing)?|stabili[sz]ed|sampling|survey) ?{_WEIGHT}){_ESTIMAND}( .*)?"
+)
+_MAYBE_WEIGHTS = rf"(.* )?(s?{_WEIGHT}|\w+weights?){_ESTIMAND}( .*)?"
 _BODY = r"body|birth|tumou?r|gain|loss|change|\b(kg|g|lbs?)\b"
 
 
@@ -71,16 +77,43 @@ def check_not_misnamed(
             raise InputError(f"the column {theirs!r} looks like {name!r}; {_choice(theirs, name)}")
 
 
+def stray_arms(table: DataTable, used: Collection[int]) -> Iterator[tuple[str, str]]:
+    """The heading and the one label of each unread column that looks like the missing `arm`."""
+    for index, key, theirs in () if table.has_arms else _others(table, used):
+        if re.fullmatch(ARM_HEADINGS, key) and (label := key_of(table.sheet.rows[index].iloc[0])):
+            yield theirs, key_of(table.vocabulary.meanings("arm").get(label, label))
+
+
+def check_one_arm(strays: Sequence[tuple[str, Sequence[tuple[str, str]]]], has_arms: bool) -> None:
+    """Tables without `arm` are all controls, so they must not each name another arm."""
+    named = {name: {label for _, label in pairs} for name, pairs in strays if pairs}
+    for name, pairs in strays:
+        is_alike = not has_arms and named and set.intersection(*named.values())
+        if pairs and not is_alike and named[name].isdisjoint(["control", "placebo"]):
+            theirs, label = pairs[0]
+            raise InputError(
+                f"{name}: the column {theirs!r} looks like 'arm', and its {label!r} would be taken "
+                f"for the control; {_choice(theirs, 'arm')}"
+            )
+
+
 def check_censoring(table: DataTable, used: Collection[int]) -> None:
     """A flag that is 0 for an event must not be read as the event, unless its 0 is recoded."""
     for index in used:
         theirs, ours = table.sheet.header[index], key_of(table.names[index])
-        is_flag = key_of(theirs) in ("cnsr", "censored")
-        if is_flag and ours in ("event", "events", "outcome") and not table.meanings(index):
+        is_flag, meanings = re.fullmatch(_CENSORING, key_of(theirs)), table.meanings(index)
+        codes = set(map(code_of, table.sample(index))) if is_flag or ours == "censored" else set()
+        if ours == "censored" and not (is_flag or meanings) and codes == {"1", "2"}:
             raise InputError(
-                f"the column {theirs!r} is 0 for an event, so it cannot be {ours!r}. Leave out "
-                "that --column, and it is read as 'censored'; or say what its codes mean with "
-                f"--label {theirs}:0=1 --label {theirs}:1=0 (labels= in Python)"
+                f"the column {theirs!r} holds 1 and 2, so as 'censored' it has no event; say what "
+                f"the codes mean, as with --label {theirs}:2=0 (labels= in Python)"
+            )
+        is_recoded = "0" in meanings or codes <= meanings.keys()
+        if is_flag and ours in ("event", "events", "outcome") and not is_recoded:
+            raise InputError(
+                f"the column {theirs!r} is 0 for an event, so it cannot be {ours!r}. Give --column "
+                f"'{theirs}=censored', and it is read as 'censored'; or say what its codes mean "
+                f"with --label {theirs}:0=1 --label {theirs}:1=0 (labels= in Python)"
             )
 
 
@@ -95,7 +128,7 @@ def check_unweighted(table: DataTable, used: Collection[int]) -> None:
             )
         is_sure = re.fullmatch(_SURELY_WEIGHTS, words)
         is_open = re.fullmatch(_MAYBE_WEIGHTS, words) and not re.search(_BODY, words)
-        if (is_sure or is_open) and not table.has(WEIGHT):
+        if is_sure or (is_open and not table.has(WEIGHT)):
             values = _numbers_in(table, index)
             are_weights = len(values) and values.min() >= 0 and (values != 1).any()
             # Some propensity weights lie near 1, and hardly anyone weighs 2 kg.
@@ -107,7 +140,7 @@ def check_unweighted(table: DataTable, used: Collection[int]) -> None:
     if table.has(WEIGHT) and WEIGHT not in map(key_of, table.vocabulary.columns.values()):
         index = table.index(WEIGHT)
         values = _numbers_in(table, index)
-        if len(table) >= 10 and len(values) and values.min() > 20 and np.median(values) < 250:
+        if len(table) >= 10 and len(values) and values.min() > 2 and 20 < np.median(values) < 250:
             heading = table.sheet.header[index]
             raise InputError(
                 f"the column {heading!r} looks like body weight. If it is to multiply each "

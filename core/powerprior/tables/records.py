@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import math
 import re
 import textwrap
@@ -103,7 +104,7 @@ def read_records(model: Model, table: DataTable, groups: Sequence[Group]) -> lis
             raise _located(error, table, places, names) from None
         records.append(Record(group.source, group.arm or ARMS[0], study, int(places[0]), data))
     records.sort(key=lambda record: record.place)
-    _check_counted_once(model, table, records)
+    _check_counted_once(model, table, records, are_summaries=split is _summaries)
     return records
 
 
@@ -214,28 +215,41 @@ def _located(error: InputError, table: DataTable, places: Indices, names: list[s
     return error
 
 
-def _check_counted_once(model: Model, table: DataTable, records: list[Record]) -> None:
+def _check_counted_once(
+    model: Model, table: DataTable, records: list[Record], *, are_summaries: bool
+) -> None:
     firsts: dict[tuple[str, str, str], int] = {}
     for record in records:
-        if not (name := record.study.study):
-            continue
-        first = firsts.setdefault((record.source, record.arm, name), record.place)
-        if first != record.place:
-            raise _repeated(model, table, name, first, record.place)
-        if _TOTAL.match(key_of(name)) and _is_total(model, record, records):
+        if name := record.study.study:
+            first = firsts.setdefault((record.source, record.arm, name), record.place)
+            if first != record.place:
+                raise _repeated(model, table, name, first, record.place)
+    texts = [[record.study.study or ""] for record in records]
+    if are_summaries:  # the name may be under a heading of the user's, or be left out
+        cells = table.sheet.rows.to_numpy()
+        texts = [[*own, *cells[r.place]] for own, r in zip(texts, records, strict=True)]
+    marks = [[bool(_TOTAL.match(key_of(text))) for text in row] for row in texts]
+    suspects = (np.array(marks) & ~np.all(marks, axis=0)).any(axis=1)
+    suspects |= [bool(firsts) and not record.study.study for record in records]
+    others = [record for record, suspect in zip(records, suspects, strict=True) if not suspect]
+    for record in itertools.compress(records, suspects):
+        if _is_total(model, record, others):
+            name = repr(record.study.study) if record.study.study else "it"
             raise InputError(
-                f"{table.where(record.place)}: {name!r} looks like a total of other rows, whose "
+                f"{table.where(record.place)}: {name} looks like a total of other rows, whose "
                 "patients would count twice; remove it, or rename it if it is a study"
             )
 
 
-def _is_total(model: Model, record: Record, records: list[Record]) -> bool:
+def _is_total(model: Model, record: Record, others: list[Record]) -> bool:
     """Whether it is the size of the other rows, of its source, or of its source and arm."""
-    others = [other for other in records if not _TOTAL.match(key_of(other.study.study))]
     size = model.size(record.study)
-    for shared in range(3):
+    for shared in range(3) if record.study.study else [2]:
         sizes = [model.size(o.study) or 0 for o in others if o[:shared] == record[:shared]]
-        if len(sizes) > 1 and (size is None or math.isclose(size, sum(sizes), rel_tol=0.01)):
+        adds_up = (
+            record.study.study if size is None else math.isclose(size, sum(sizes), rel_tol=0.01)
+        )
+        if len(sizes) > 1 and adds_up:
             return True
     return False
 

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from powerprior.errors import InputError
-from powerprior.tables.cells import are_empty, key_of, text_of
+from powerprior.tables.cells import are_empty, code_of, key_of, text_of
 from powerprior.tables.table import DataTable
 from powerprior.tables.vocabulary import ARMS
 
@@ -23,11 +23,6 @@ def selecting_column(table: DataTable, name: str) -> int | None:
     return table.find(name) if theirs is None else theirs
 
 
-def _key(value: object) -> str:
-    """Some programs write the code 8 as 8.0. The code 008 is another one."""
-    return re.sub(r"^(-?\d+)[.,]0$", r"\1", key_of(value))
-
-
 def _loose(key: str) -> str:
     """What is left of a value without slips in typing. Signs count, as in HER2+ and <65."""
     return re.sub(r"[ _]|[.,;]+$", "", key)
@@ -39,13 +34,13 @@ def select(table: DataTable, seen: dict[str, dict[str, str]]) -> DataTable:
     for name, wanted in table.vocabulary.where.items():
         if (index := selecting_column(table, name)) is not None:
             found, codes = table.values(index)
-            meanings, keys = table.meanings(index), set(map(_key, wanted))
-            readings = [(value, meanings.get(key_of(value), value)) for value in found]
-            seen.setdefault(name, {}).update({_key(v): text_of(v) for r in readings for v in r})
-            wants = np.array([not keys.isdisjoint(map(_key, r)) for r in readings], bool)
+            meanings, keys = table.meanings(index), set(map(code_of, wanted))
+            readings = [(value, meanings.get(code_of(value), value)) for value in found]
+            seen.setdefault(name, {}).update({code_of(v): text_of(v) for r in readings for v in r})
+            wants = np.array([not keys.isdisjoint(map(code_of, r)) for r in readings], bool)
             near = {_loose(key): key for key in keys}
             for code in np.flatnonzero(~wants).tolist():
-                if (meant := near.get(_loose(_key(readings[code][1])))) is not None:
+                if (meant := near.get(_loose(code_of(readings[code][1])))) is not None:
                     cause = (
                         f"{text_of(found[code])!r} is nearly {meant!r}, and would be left out; "
                         "correct it, select it too, or give it another name with --label"
@@ -59,7 +54,7 @@ def check_values(where: dict[str, Sequence[str]], seen: dict[str, dict[str, str]
     """Refuse a wanted value that no table has: a misspelt arm would be left out unnoticed."""
     for name, wanted in where.items():
         values = list(seen[name].values())
-        for value in (value for value in wanted if _key(value) not in seen[name]):
+        for value in (value for value in wanted if code_of(value) not in seen[name]):
             some = ", ".join(map(repr, values[:12])) + ", ..." * (len(values) > 12)
             raise InputError(f"no row has {value!r} in the column {name!r}, which holds {some}")
 
@@ -68,11 +63,21 @@ def split_arms(table: DataTable) -> list[DataTable]:
     """A table for each arm, if columns are named as `control:events` or `events_control` are."""
     owners: dict[int, tuple[str, str]] = {}
     known, keys = table.vocabulary.data_names, set(map(key_of, table.names))
-    is_long = "arm" in keys or not known.isdisjoint(keys)
+    plain, loose = [name for name in table.names if key_of(name) in known], set()
     for index, name in enumerate(table.names):
         match = re.fullmatch(_OF_AN_ARM[0], name) or re.fullmatch(_OF_AN_ARM[1], name)
-        if match and (match["mark"] == ":" or (key_of(match["name"]) in known and not is_long)):
+        if match and (
+            match["mark"] == ":" or (key_of(match["name"]) in known and "arm" not in keys)
+        ):
             owners[index] = match["arm"].lower(), match["name"]
+            loose |= {index} if plain and match["mark"] != ":" else set()
+    # One pair, such as n_control and n_treatment, cannot be the whole of the data.
+    if len(loose) > 2 and len({owners[index][0] for index in loose}) == 2:
+        raise InputError(
+            f"it has columns for each arm, and {plain[0]!r}, which is of neither; remove that, or "
+            f"use --column '{plain[0]}=unused' (columns= in Python)"
+        )
+    owners = {index: owner for index, owner in owners.items() if index not in loose}
     if not owners:
         return [table]
     if "arm" in keys:

@@ -15,6 +15,7 @@ from powerprior.tables.cells import (
     Indices,
     Sheet,
     Unusable,
+    code_of,
     distinct,
     is_text,
     key_of,
@@ -52,6 +53,10 @@ class DataTable:
 
     def has(self, name: str) -> bool:
         return self.find(name) is not None
+
+    @property
+    def has_arms(self) -> bool:
+        return "arm" in self.given or self.has("arm")
 
     def index(self, name: str) -> int:
         index = self.find(name)
@@ -140,7 +145,7 @@ class DataTable:
         if not meanings:
             return
         pairs = [(text_of(cell), value) for cell, value in zip(found, values, strict=True)]
-        kept = {value: code for code, value in pairs if key_of(code) not in meanings}
+        kept = {value: code for code, value in pairs if code_of(code) not in meanings}
         for code, value in pairs:
             own = value
             with contextlib.suppress(InputError):  # a word was no code to begin with
@@ -161,7 +166,7 @@ class DataTable:
             try:
                 if isinstance(value, Unusable):
                     raise InputError(f"it holds {value}")
-                results.append(read(meanings.get(key_of(value), value) if meanings else value))
+                results.append(read(meanings.get(code_of(value), value) if meanings else value))
             except InputError as error:
                 raise self.fault(np.argmax(codes == code), index, error) from None
         return results

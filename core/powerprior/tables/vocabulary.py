@@ -10,7 +10,7 @@ import attrs
 from powerprior.basics import fields
 from powerprior.errors import InputError, unknown
 from powerprior.interfaces.study import WEIGHT
-from powerprior.tables.cells import key_of, text_of
+from powerprior.tables.cells import code_of, key_of, text_of
 from powerprior.tables.numerals import MARKS, is_number
 
 #: The columns that say whose data a row holds.
@@ -36,7 +36,7 @@ def _as_columns(name: str, value: Any) -> dict[str, str]:
 def _as_labels(name: str, value: Any) -> dict[str, dict[str, Any]]:
     example = "{'arm': {'Placebo': 'control'}}"
     return {
-        text_of(column): {key_of(k): v for k, v in _as_mapping(name, labels, example).items()}
+        text_of(column): {code_of(k): v for k, v in _as_mapping(name, labels, example).items()}
         for column, labels in _as_mapping(name, value, example).items()
     }
 
@@ -124,7 +124,7 @@ class Vocabulary:
         """Whether one of these cells says historical or current, as a row of data does."""
         theirs = (name for name, ours in self.columns.items() if key_of(ours) == "source")
         labels = {*SOURCES, *self.meanings("source", *theirs)}
-        return not labels.isdisjoint(map(key_of, cells))
+        return not labels.isdisjoint(map(code_of, cells))
 
     def meanings(self, *names: str) -> dict[str, Any]:
         """What the labels mean in the column that goes by `names`."""

@@ -116,6 +116,7 @@ def random_options(rng, name, kind, learned):
     rules = {
         "adaptive": learned == 1,
         "grid": learned == 1,
+        "contour": has_table,
         "product": learned <= 3,
         "nested": learned == 2,
         "table": learned > 1 and has_table,

@@ -14,6 +14,7 @@ from powerprior.errors import InputError, UnsupportedError
 from powerprior.interfaces.conjugate import ConjugateLikelihood
 from powerprior.interfaces.conversion import Conversion
 from powerprior.interfaces.example import Example
+from powerprior.interfaces.kernels import BetaKernel, GammaKernel, GaussianKernel
 from powerprior.interfaces.likelihood import Model, Parameters
 from powerprior.interfaces.study import Check, Layout, Study
 from powerprior.interfaces.weights import (
@@ -32,6 +33,7 @@ __all__ = [
     "FLOOR",
     "Array",
     "Beta",
+    "BetaKernel",
     "Check",
     "Compound",
     "ConjugateLikelihood",
@@ -41,6 +43,8 @@ __all__ = [
     "Distribution",
     "Example",
     "Gamma",
+    "GammaKernel",
+    "GaussianKernel",
     "InputError",
     "Integral",
     "Integrand",

@@ -10,6 +10,7 @@ import numpy as np
 
 from powerprior.plugin import (
     Beta,
+    BetaKernel,
     ConjugateLikelihood,
     Distribution,
     Example,
@@ -113,6 +114,9 @@ class BetaBinomial(ConjugateLikelihood[BinomialStudy, Shapes]):
 
     def counts(self, study: BinomialStudy) -> dict[str, float]:
         return {"events": study.events, "non_events": study.n - study.events}
+
+    def kernel(self, hyper: Shapes) -> BetaKernel:
+        return BetaKernel(*hyper)
 
     def additive_statistic(self, study: BinomialStudy) -> tuple[float, float]:
         return study.n, study.events / study.n

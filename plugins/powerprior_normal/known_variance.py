@@ -14,6 +14,7 @@ from powerprior.plugin import (
     ConjugateLikelihood,
     Distribution,
     Example,
+    GaussianKernel,
     InputError,
     Layout,
     Parameters,
@@ -179,6 +180,9 @@ class Normal(ConjugateLikelihood[Estimate, Location]):
 
     def fisher_information(self, theta: Values) -> Values:
         return np.full(np.shape(theta), self._sigma() ** -2)
+
+    def kernel(self, hyper: Location) -> GaussianKernel:
+        return GaussianKernel(hyper.origin + hyper.offset, hyper.precision)
 
     def additive_statistic(self, study: Estimate) -> tuple[float, float]:
         return study.se**-2, study.estimate

@@ -10,6 +10,7 @@ from powerprior.plugin import (
     ConjugateLikelihood,
     Distribution,
     Gamma,
+    GammaKernel,
     InputError,
     Values,
     WeightedStudy,
@@ -86,6 +87,9 @@ class GammaRate(ConjugateLikelihood[StudyT, ShapeRate]):
 
     def counts(self, study: StudyT) -> dict[str, float]:
         return {"events": study.events, "exposure": study.exposure}
+
+    def kernel(self, hyper: ShapeRate) -> GammaKernel:
+        return GammaKernel(*hyper)
 
     def additive_statistic(self, study: StudyT) -> tuple[float, float]:
         return study.exposure, self.observed(study)

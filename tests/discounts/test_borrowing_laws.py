@@ -91,7 +91,7 @@ def test_the_two_rules_agree_within_their_errors(name, kind):
     history = history if name in ADDITIVE else history[:2]
     exact = fit_of(name, history, current, discount=rule, tolerance=1e-4)
     sampled = exact.replace(quadrature="quasi-monte-carlo", tolerance=5e-3)
-    assert exact.weighted.quadrature == ("table" if name in ADDITIVE else "product")
+    assert exact.weighted.quadrature == ("contour" if name in ADDITIVE else "product")
     gap = distance(exact, sampled, [(k, k) for k in range(len(history))])
     assert gap <= exact.numerical_error + sampled.numerical_error
 
@@ -99,10 +99,10 @@ def test_the_two_rules_agree_within_their_errors(name, kind):
 @pytest.mark.parametrize("name", ADDITIVE)
 @settings(max_examples=4)
 @given(history=st.lists(a_study, min_size=3, max_size=3), current=a_study, prior=shapes)
-def test_the_table_agrees_with_the_product_rule(name, history, current, prior):
-    product = fit_of(name, history, current, discount=pp.Learned(*prior))
-    check = product.cross_check("table")
-    assert check.difference <= check.other.numerical_error + product.numerical_error <= 2e-6
+def test_the_rules_for_many_studies_agree_with_the_product_rule(name, history, current, prior):
+    product = fit_of(name, history, current, discount=pp.Learned(*prior), quadrature="product")
+    for check in map(product.cross_check, ["contour", "table"]):
+        assert check.difference <= check.other.numerical_error + product.numerical_error <= 2e-6
 
 
 @every_model

@@ -236,6 +236,7 @@ RULES = {
     ),
     "by-adaptive": by_quadrature("adaptive", 1, tolerance=1e-6),
     "by-grid": by_quadrature("grid", 1),
+    "by-contour": by_quadrature("contour", 1, 2, 5),
     "by-product": by_quadrature("product", 1, 2),
     "by-nested": by_quadrature("nested", 2),
     "by-table": by_quadrature("table", 2, 3),

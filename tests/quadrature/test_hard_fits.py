@@ -61,7 +61,13 @@ def test_draws_from_nodes_with_negative_weights():
     history = [
         study("poisson", n, shift) for n, shift in [(70, -1), (44, 0.3), (550, 0.6), (900, 0.3)]
     ]
-    fit = pp.fit("poisson", historical=history, current=study("poisson", 280), tolerance=1e-4)
+    fit = pp.fit(
+        "poisson",
+        historical=history,
+        current=study("poisson", 280),
+        tolerance=1e-4,
+        quadrature="table",
+    )
     assert fit.weighted.weights.min() < 0
     assert stats.kstest(fit.theta.rvs(500, random_state=0), fit.theta.cdf).pvalue > 1e-3
 

@@ -9,10 +9,12 @@ from scipy import special, stats
 import powerprior as pp
 from powerprior.plugin import (
     Beta,
+    BetaKernel,
     Check,
     ConjugateLikelihood,
     DiscountRule,
     Gamma,
+    GammaKernel,
     InputError,
     Integral,
     Quadrature,
@@ -22,6 +24,7 @@ from powerprior.plugin import (
     takes_weights,
 )
 from powerprior.quadrature.adaptive import Adaptive
+from powerprior.quadrature.contour.rule import Contour
 from powerprior.quadrature.grid import Grid
 from powerprior.quadrature.product import Product
 from powerprior_binomial.binomial import BetaBinomial
@@ -415,6 +418,18 @@ class CountsSwapped(BetaBinomial):
         return {"events": study.n - study.events, "non_events": study.events}
 
 
+@caught_by("kernel_gives_the_evidence")
+class KernelHasPowersForShapes(BetaBinomial):
+    def kernel(self, hyper):
+        return BetaKernel(hyper.alpha - 1, hyper.beta - 1)
+
+
+@caught_by("kernel_gives_the_evidence")
+class KernelHasScaleForRate(Poisson):
+    def kernel(self, hyper):
+        return GammaKernel(hyper.shape, 1 / hyper.rate)
+
+
 @caught_by("additive_statistic_is_sufficient")
 class TotalForMean(Poisson):
     def additive_statistic(self, study):
@@ -733,6 +748,13 @@ class MarginalsInReverse(Product):
     def integrate(self, integrand, tolerance, seed):
         right = super().integrate(integrand, tolerance, seed)
         return attrs.evolve(right, marginals=right.marginals[::-1])
+
+
+@caught_by("factors_give_the_same_integral")
+class LeavesOutTheBaseline(Contour):
+    def integrate(self, integrand, tolerance, seed):
+        factors = attrs.evolve(integrand.factors, baseline=np.zeros(2))
+        return super().integrate(attrs.evolve(integrand, factors=factors), tolerance, seed)
 
 
 @caught_by("answers_repeat_and_pickle")

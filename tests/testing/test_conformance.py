@@ -44,7 +44,8 @@ def test_installed_plugins_conform(name):
     assert found.passed, found
     skipped = {result.detail for result in found.results if result.status != "passed"}
     if len({result.example for result in found.results}) == 1:
-        reasons = "does not provide", "no limit", "is no prior"
+        reasons = "does not provide", "no limit", "is no prior", "does not need the factors"
+        reasons += ("refuses every integrand",) * (name == "contour")  # it needs a model's kernels
         assert all(any(reason in why for reason in reasons) for why in skipped), skipped
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -66,10 +68,41 @@ class Axis:
             return math.log(span) + special.log_expit(place) + special.log_expit(-place)
         return place * (math.isfinite(self.low) - math.isfinite(self.high))
 
+    def change(self, value: float, steps: Array) -> Array:
+        """How far a value moves when its coordinate does, with the digits of a small move."""
+        if self.is_plain:
+            return steps
+        moved = self.inverse(self.link(value) + steps) - value
+        sign = 1 if math.isfinite(self.low) else -1
+        grown = np.expm1(sign * steps.clip(-1, 1))
+        share = (value - self.low) / (self.high - self.low) if sign > 0 else 0
+        near = sign * self.stretch(value) * grown / (1 + share * grown)
+        return np.asarray(np.where(np.abs(steps) < 1, near, moved))
+
     def reach(self) -> Array:
         """The coordinates between which floats still tell a value from the range's ends."""
         ends = np.clip(self.ends, -1e140, 1e140)
         return self.place(ends + np.maximum(np.abs(ends) * 1e-13, 1e-250) * [1, -1])
+
+
+class Zoom(NamedTuple):
+    """u = centre + width * sinh(w): even steps near the centre, and geometric ones far out."""
+
+    centre: float
+    width: float
+
+    def inward(self, u: Values) -> Array:
+        return np.asarray(np.arcsinh((u - self.centre) / self.width))
+
+    def outward(self, w: Values) -> Array:
+        return np.asarray(self.centre + self.width * np.sinh(w))
+
+    def log_slope(self, w: Values) -> Array:
+        return np.asarray(np.log(self.width * np.cosh(w)))
+
+    def stretched(self, log_density: Callable[[Array], Array], w: Array) -> Array:
+        """The log density of w, from that of u."""
+        return np.asarray(np.maximum(log_density(self.outward(w)) + self.log_slope(w), -1e300))
 
 
 def _expit(logit: Values) -> Values:

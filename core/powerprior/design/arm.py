@@ -15,6 +15,7 @@ from powerprior.basics.arrays import Array, Values
 from powerprior.basics.axes import Axis
 from powerprior.basics.scales import DIFFERENCE
 from powerprior.basics.text import describe
+from powerprior.discounts.independent import PerStudy
 from powerprior.discounts.problem import DEFAULT_TOLERANCE
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
@@ -27,6 +28,7 @@ from powerprior.interfaces.bound import Posteriors
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.prediction import drawn_simplex, predictives
 from powerprior.interfaces.study import WEIGHTED, Study, study_names
+from powerprior.interfaces.tabulated import DensityPosteriors
 
 #: The error that a quick fit may have.
 _QUICK_ERROR = 3e-5
@@ -145,6 +147,17 @@ class Arm:
         return [history.given([study]) for study in made_up or filter(None, [planned])] or [history]
 
     @functools.cached_property
+    def table(self) -> DensityPosteriors | None:
+        """Theta's density before the planned data, if the prior's rule gives that in all tails."""
+        prior, rule = self.prior, self.prior.problem.settings.quadrature
+        has_one = rule.name == "contour" if rule else len(prior.historical) > 1
+        if has_one and isinstance(prior.discount, PerStudy) and prior.problem.bound.kernel():
+            with contextlib.suppress(PowerPriorError):
+                found = (prior.update(self.seen) if self.seen else prior).weighted.posteriors
+                return found if isinstance(found, DensityPosteriors) else None
+        return None
+
+    @functools.cached_property
     def axis(self) -> Axis:
         return Axis(*self.support(self.model.parameters[0]))
 
@@ -168,7 +181,7 @@ class Arm:
 
     def spread(self, outcome: float) -> float:
         """The outcome's standard deviation, at the true value that it suggests."""
-        theta = self.model.observed(*self._studies(outcome))
+        theta = self.model.observed(*self.studies(outcome))
         return float(
             self.sampling(self.fit(outcome).theta.ppf(0.5) if theta is None else theta).std()
         )
@@ -213,13 +226,14 @@ class Arm:
         baseline = f"{model.name} with {describe(model.baseline)}"
         return f"{planned}; {baseline}; {history if count else 'no history'}"
 
-    def _studies(self, outcome: Values) -> tuple[Study, ...]:
+    def studies(self, outcome: Values) -> tuple[Study, ...]:
+        """The planned study with this outcome."""
         if self.planned is None:
             return ()
         return (attrs.evolve(self.planned, **{self.model.outcome_fields[0]: outcome}),)
 
     def _fit(self, outcome: float) -> Fit:
-        return self.update(self._studies(outcome))
+        return self.update(self.studies(outcome))
 
     def _quick_fit(self, outcome: float) -> Fit:
         """The fit from the quadrature's first pass if that is close enough, or its next ones."""
@@ -229,7 +243,7 @@ class Arm:
             and prior.discount.is_prior
             and not prior.problem.settings.tolerance
         ):
-            fit = self.update(self._studies(outcome), DEFAULT_TOLERANCE)
+            fit = self.update(self.studies(outcome), DEFAULT_TOLERANCE)
             # Sampling aims no higher by default, so a second fit would be the same.
             if (
                 fit.numerical_error <= _QUICK_ERROR
@@ -237,7 +251,7 @@ class Arm:
             ):
                 return fit
             with contextlib.suppress(ToleranceError):
-                return self.update(self._studies(outcome), _QUICK_ERROR)
+                return self.update(self.studies(outcome), _QUICK_ERROR)
         return self.fit(outcome)
 
 

@@ -10,20 +10,23 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array
+from powerprior.discounts.factors import factors_of
 from powerprior.discounts.problem import Problem, Weighted
 from powerprior.discounts.sums import Sums
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Limits
+from powerprior.errors import ToleranceError
 from powerprior.interfaces.bound import Posteriors
+from powerprior.interfaces.tabulated import DensityPosteriors
 from powerprior.quadrature.choice import default_rules
-from powerprior.quadrature.interface import Integral, Integrand, figure_gaps
+from powerprior.quadrature.interface import Factors, Integral, Integrand, figure_gaps
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
 
 #: With no tolerance given, an error above this sends the next deterministic rule in.
@@ -114,9 +117,22 @@ class Learning:
     def sums(self) -> Sums | None:
         """The evidence as a function of two sums, where the model and the map allow it."""
         own = self.sources[self.sources >= 0]
-        if not len(own) == len(self.priors) > 1:
+        if not (len(own) == len(self.priors) > 1 and self._is_plain):
             return None
         return Sums.of(self.problem, np.flatnonzero(self.sources >= 0), self.fixed)
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the variables are the discounts, and the integrand is the evidence at them."""
+        kind = type(self)
+        return kind.discounts is Learning.discounts and kind.log_value is Learning.log_value
+
+    @functools.cached_property
+    def factors(self) -> Factors | None:
+        """The evidence by its kernels, where the model and the map allow it."""
+        if not self._is_plain or self.problem.log_factor:
+            return None
+        return factors_of(self.problem, self.priors, self.sources, self.fixed, self.normalized)
 
     @functools.cached_property
     def sizes(self) -> Array:
@@ -133,7 +149,9 @@ class Learning:
         if self.sums:
             plane = self.sums.plane if self.normalized else self.sums.unnormalized_plane
         sizes = plane.weights if plane else self.sizes + (self.sizes == 0)
-        return Integrand(self.priors, self.log_value, plane=plane, sizes=sizes)
+        is_wanted = len(self.priors) > 1 or self.problem.settings.quadrature
+        factors = self.factors if is_wanted else None
+        return Integrand(self.priors, self.log_value, plane=plane, sizes=sizes, factors=factors)
 
     @functools.cached_property
     def _ends(self) -> Array:
@@ -168,7 +186,13 @@ class Learning:
             key = id(integral.weights)
             if key not in seen:
                 nodes = integral.nodes
-                found = bound.expand(nodes, current) if integral.condensed else self._at(nodes)
+                found: Posteriors
+                if integral.density and integral.means:
+                    means = functools.partial(self._discount_means, integral.means)
+                    own = self._at(nodes).error
+                    found = DensityPosteriors(model, integral.density, means, own)
+                else:
+                    found = bound.expand(nodes, current) if integral.condensed else self._at(nodes)
                 draw = functools.partial(self._draw, integral.marginals)
                 weighted = Weighted(problem, found, integral.weights, (), draw, None, limits=limits)
                 seen[key] = integral.weights, weighted
@@ -188,6 +212,9 @@ class Learning:
             influence=self._influence,
             condense=lambda nodes: bound.condense(self._floored(nodes), current),
         )
+        if integrand.factors and limits:
+            factors = attrs.evolve(integrand.factors, limits=limits[model.parameters[0]])
+            integrand = attrs.evolve(integrand, factors=factors)
         name, integral = self.integrate(integrand)
         highest = self.discounts(self._ends[:1])
         proper = problem.baseline_is_proper or np.all(bound.at(highest).is_proper)
@@ -202,7 +229,17 @@ class Learning:
             quadrature=name,
             dimension=len(self.priors),
             decay=self.decay,
+            over_nodes=self._over_nodes if integral.density else None,
         )
+
+    def _discount_means(self, means: Callable[[Array], Array], places: Array) -> Array:
+        return self.discounts(means(places).T).T
+
+    def _over_nodes(self) -> Weighted:
+        settings = attrs.evolve(self.problem.settings, quadrature=None)
+        other = attrs.evolve(self, problem=attrs.evolve(self.problem, settings=settings))
+        vars(other)["factors"] = None
+        return other.solve()
 
     def integrate(self, integrand: Integrand) -> tuple[str, Integral]:
         """Try the quadrature rules in turn.
@@ -225,8 +262,12 @@ class Learning:
             integral = rule.integrate(integrand, settings.tolerance or rule.aim, settings.seed)
             if not (best and best.error <= integral.error):
                 name, best = rule.name, integral
+            if best.error <= (settings.tolerance or _GOOD_ENOUGH):
+                break  # before the other rules are loaded
         assert best is not None
         settings.require(best.error, f"the quadrature rule {name!r}")
+        if math.isnan(best.log_value):
+            raise ToleranceError(f"the quadrature rule {name!r} cannot integrate these data")
         return name, best
 
     def decay(self, studies: Array) -> float:

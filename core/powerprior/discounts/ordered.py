@@ -199,10 +199,6 @@ class _Sticks(Learning):
         return float(kept + np.log(below) - below * np.log(self._upper))
 
     @property
-    def sums(self) -> None:
-        return None
-
-    @property
     def sizes(self) -> Array:
         # The history as a whole vanishes only with the pivot, when that is the newest study.
         return np.asarray(np.eye(len(self.priors))[self.pivot])

@@ -268,6 +268,8 @@ class Weighted:
         limits: For each parameter, a mean or variance that diverges although the finite sum does
             not.
         decay: `Learning.decay`, where discounts are continuous.
+        over_nodes: Where `posteriors` is one density with the discounts integrated out, gives the
+            same answer as a mixture over nodes.
     """
 
     problem: Problem
@@ -281,6 +283,7 @@ class Weighted:
     dimension: int = 0
     limits: dict[str, Limits] = attrs.Factory(dict)
     decay: Callable[[Array], float] | None = None
+    over_nodes: Callable[[], Weighted] | None = None
     #: Distributions already built, each with the posteriors and weights that it is of.
     _known: dict[str, tuple[Posteriors, Array, Distribution]] = attrs.field(factory=dict)
 
@@ -324,5 +327,7 @@ class Weighted:
             The distribution of each outcome, by name.
         """
         model = self.problem.model
+        if self.over_nodes and model.supports("predictive") and not model.supports("sampling"):
+            return self.over_nodes().predictives(planned)
         limits = self.limits.get(model.parameters[0], (None, None))
         return predictives(model, self.posteriors, planned, self.weights, limits, self.draw)

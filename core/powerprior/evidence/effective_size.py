@@ -20,8 +20,10 @@ import numpy as np
 from powerprior.basics.arrays import Array
 from powerprior.basics.content import Block, Detail, Printable, Text, TextTable
 from powerprior.basics.text import number
+from powerprior.distributions.density import Density
 from powerprior.distributions.mixture import Mixture
 from powerprior.errors import InputError, PowerPriorError, ToleranceError, UndefinedError
+from powerprior.evidence.density_elir import density_elir
 from powerprior.evidence.elir import Elir
 from powerprior.fitting.borrowing import VARIANCE_RATIO, Borrowing, borrowing, moment_size
 from powerprior.fitting.power_prior import Fit, PowerPrior
@@ -99,12 +101,13 @@ class EffectiveSampleSize(Printable):
         lowest = np.array([[max(each.support()[0], FLOOR) for each in prior.discounts]])
         is_learned = weighted.quadrature is not None
         weakest = prior.problem.proper_posteriors(lowest) if is_learned else weighted.posteriors
-        value, error = Elir(
-            self._mixture(weighted.posteriors, weighted.weights),
-            prior.model.fisher_information,
-            self._mixture(weakest, np.ones(1) if is_learned else weighted.weights),
-            self._rounded,
-        ).mean()
+        weak = self._mixture(weakest, np.ones(1) if is_learned else weighted.weights)
+        information, theta = prior.model.fisher_information, prior.theta
+        if isinstance(theta, Density):
+            value, error = density_elir(theta, information, weak)
+        else:
+            whole = self._mixture(weighted.posteriors, weighted.weights)
+            value, error = Elir(whole, information, weak, self._rounded).mean()
         if not error <= _WORST_ERROR * max(abs(value), 1):
             raise ToleranceError(f"the ELIR's integral did not settle: its error is {error:.0e}")
         return value, error + _MAGNIFIED * weighted.error * abs(value)

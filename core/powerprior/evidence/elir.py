@@ -119,15 +119,11 @@ class Elir:
         distance, points = abs(cut - end), end + (cut - end) * np.array([[1.0], [2.0], [4.0]])
         parts, weights = self.prior.components, self.prior.weights
         information = self.information(points)
-        # One over (distance * information) is this power of the distance.
-        slack = round(-float(_power(np.log(information))[0]) - 1, 6)
+        slack, lowest = end_powers(self.weakest, information, points)
         logs = parts.unchecked.logpdf(points)
         powers = _power(logs)
-        lowest = np.r_[powers, _power(self.weakest.components.unchecked.logpdf(points))]
-        if slack < 1 and ((lowest != 0) & (lowest + slack <= 0)).any():
-            raise UndefinedError(
-                f"its integral diverges, because the prior's density is too steep at {end:g}"
-            )
+        lowest = np.r_[powers, lowest]
+        require_convergence(lowest, slack, end)
         shares = parts.unchecked.cdf(points[0]) if cut > end else parts.unchecked.sf(points[0])
         live = shares > 0
         if not live.any():
@@ -150,6 +146,22 @@ class Elir:
         doubt = np.abs(shares * own) @ tilts**2 + spread * np.abs(tilts).max()
         unit = distance * (distance * information[0, 0])
         return float((shares @ own - spread + left_over) / unit), float(doubt / unit)
+
+
+def end_powers(weakest: Mixture, information: Array, points: Array) -> tuple[float, Array]:
+    """The powers of the distance to an end that 1 / (distance * information) and each density are.
+
+    `points` are at three distances from it, each twice the one before.
+    """
+    slack = round(-float(_power(np.log(information))[0]) - 1, 6)
+    return slack, _power(weakest.components.unchecked.logpdf(points))
+
+
+def require_convergence(powers: Array, slack: float, end: float) -> None:
+    if slack < 1 and ((powers != 0) & (powers + slack <= 0)).any():
+        raise UndefinedError(
+            f"its integral diverges, because the prior's density is too steep at {end:g}"
+        )
 
 
 def _by_parts(mesh: Mesh, logs: Array, information: Array) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -186,25 +186,38 @@ class Borrowing(Printable):
 
 def borrowing(fit: JointDistribution, parameter: str | None = None) -> Borrowing:
     """The effective sample size that a fit's history added to one parameter."""
-    model, problem, name = fit.model, fit.problem, fit.model.parameter(parameter)
-    without = problem.marginal_at(0.0, name)
+    name, weighted = fit.model.parameter(parameter), fit.weighted
+    return borrowing_of(
+        fit.problem, name, fit.parameters[name], weighted.predictives, weighted.discounts
+    )
+
+
+def borrowing_of(
+    problem: Problem,
+    name: str,
+    posterior: Distribution,
+    predict: Predict | None,
+    discounts: Sequence[Distribution],
+) -> Borrowing:
+    """The same from the parameter's posterior, of which only the moments count."""
+    model, without = problem.model, problem.marginal_at(0.0, name)
     alone = (
         None
         if without is None
         else Precision.of(model, name, without, lambda study: problem.at(0.0).predictives(study))
     )
-    after = Precision.of(model, name, fit.parameters[name], fit.weighted.predictives)
+    after = Precision.of(model, name, posterior, predict)
     found = Borrowing.between(problem, alone, after)
     if after.size is None or found.borrowed is None:
         return found
-    sizes: list[Any] = [model.size(study) for study in fit.historical]
+    sizes: list[Any] = [model.size(study) for study in problem.historical]
     if model.supports("moment_size"):
         # Such a size may count a planned study's patients, who are not followed as the history's.
-        full = Precision.of(model, name, problem.marginal_at(1.0, name) or fit.parameters[name])
+        full = Precision.of(model, name, problem.marginal_at(1.0, name) or posterior)
         added = (full.size or 0) - after.size + found.borrowed
         if None not in sizes and added > 0:
             found = attrs.evolve(found, borrowed=found.borrowed * sum(sizes) / added)
-    ranges = [each.support() for each in fit.weighted.discounts]
+    ranges = [each.support() for each in discounts]
     if None not in sizes and all(low == high for low, high in ranges):
         # The same number, with the digits that a difference of two large sizes loses.
         return attrs.evolve(found, borrowed=float(np.dot([low for low, _ in ranges], sizes)))

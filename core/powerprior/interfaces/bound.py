@@ -20,6 +20,7 @@ import numpy as np
 from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Limits, Mixture
+from powerprior.interfaces.kernels import Kernel
 from powerprior.interfaces.study import Study
 
 
@@ -107,6 +108,10 @@ class BoundModel(abc.ABC):
 
     def statistic(self, study: Study) -> tuple[float, float] | None:
         """(weight, mean), if the posteriors see a study only through weight and weight * mean."""
+        return None
+
+    def kernel(self, study: Study | None = None) -> Kernel | None:
+        """The baseline's kernel, or what a study adds to it, if the model has one."""
         return None
 
     def only(self, kept: Sequence[int], fixed: Array) -> BoundModel:

@@ -12,12 +12,14 @@ import numpy as np
 from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 from powerprior.interfaces.bound import BoundModel, Posteriors
+from powerprior.interfaces.kernels import GaussianKernel, Kernel
 from powerprior.interfaces.likelihood import Likelihood, Parameters
 from powerprior.interfaces.study import Study, StudyT, optional
 
 HyperT = TypeVar("HyperT", bound=tuple[Any, ...])
 #: A plugin's hyperparameters, which the core treats as opaque arrays.
 Hyper = Any
+_HEAVY = 2.0**300
 
 
 @attrs.frozen(kw_only=True)
@@ -34,7 +36,7 @@ class ConjugateLikelihood(Likelihood[StudyT], Generic[StudyT, HyperT]):
 
     - Mathematics: `parameters`, `draw`, `log_joint`, `simplex`, `can_learn`, `likelihood_of`,
       `sampling`, `simulate`, `predictive`, `fisher_information`, `moment_size`,
-      `additive_statistic` and `numerical_error`.
+      `kernel`, `additive_statistic` and `numerical_error`.
     - Data and tables: `outcome_fields`, `size_field`, `size_unit`, `observation_fields`,
       `from_observations`, `check_observations`, `for_studies`, `layouts`, `study`, `size`,
       `outcomes`, `data`, `counts` and `planned`.
@@ -158,10 +160,25 @@ class ConjugateLikelihood(Likelihood[StudyT], Generic[StudyT, HyperT]):
         return self.marginal(hyper, name).logpdf(parameters[name])
 
     @optional
+    def kernel(self, hyper: HyperT) -> Kernel:
+        """The shape of the one parameter's density, if it is one that the contour rule knows.
+
+        It selects that rule, the fastest for many studies and for designs. The rule calls `update`
+        with a weight far above 1.
+
+        Args:
+            hyper: Hyperparameters with no leading axes. They may be improper.
+
+        Returns:
+            A `BetaKernel`, `GammaKernel` or `GaussianKernel`.
+        """
+        raise self.lacks("kernel")
+
+    @optional
     def additive_statistic(self, study: StudyT) -> tuple[float, float]:
         """(weight, mean), if `update` sees a study only through weight and weight * mean.
 
-        It selects the fast rule for many studies, which may call `update` with a weight above 1.
+        Without a `kernel` it selects the table rule, which may call `update` with a weight above 1.
 
         Args:
             study: One study.
@@ -186,7 +203,16 @@ class ConjugateLikelihood(Likelihood[StudyT], Generic[StudyT, HyperT]):
 
     def supports(self, capability: str) -> bool:
         derived = capability in ("draw", "log_joint") and len(self.parameters) == 1
-        return derived or super().supports(capability)
+        return derived or (super().supports(capability) and not self._is_outdated(capability))
+
+    def _is_outdated(self, capability: str) -> bool:
+        """Whether `kernel` is inherited from a model whose posteriors this one has changed."""
+        for kind in type(self).__mro__ if capability == "kernel" else ():
+            if "kernel" in vars(kind):
+                return False
+            if vars(kind).keys() & {"update", "log_evidence", "marginal"}:
+                return True
+        return False
 
     def _only_parameter(self, capability: str) -> tuple[str, ...]:
         if len(self.parameters) > 1:
@@ -228,6 +254,18 @@ class ConjugateBound(BoundModel):
     def statistic(self, study: Study) -> tuple[float, float] | None:
         has_one = self.model.supports("additive_statistic")
         return self.model.additive_statistic(study) if has_one else None
+
+    def kernel(self, study: Study | None = None) -> Kernel | None:
+        model = self.model
+        if not model.supports("kernel"):
+            return None
+        base = model.kernel(self.start)
+        if study is None:
+            return base
+        # Beside so heavy a study the baseline rounds away, and takes none of its digits along.
+        heavy = model.kernel(model.update(self.start, study, _HEAVY))
+        first, second = ((x - y) / _HEAVY for x, y in zip(heavy, base, strict=True))
+        return type(base)(heavy[0] if isinstance(base, GaussianKernel) else first, second)
 
     def only(self, kept: Sequence[int], fixed: Array) -> BoundModel:
         studies = tuple(self.historical[index] for index in kept)

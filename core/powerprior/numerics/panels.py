@@ -15,11 +15,13 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 from numpy.polynomial import chebyshev
+from scipy import special
 
 from powerprior.basics.arrays import EPSILON, Array
 from powerprior.errors import ToleranceError
 from powerprior.numerics.chebyshev import PanelRule, basis
 from powerprior.numerics.mesh import Mesh
+from powerprior.numerics.roots import continuous_quantiles
 
 MOST_PANELS = 600
 RULE = PanelRule(chebyshev.chebpts2(33))
@@ -96,10 +98,28 @@ class Panels:
         totals = self.weights.sum(axis=1)
         return np.asarray(totals.cumsum() - totals)
 
-    @property
-    def cumulative(self) -> Array:
-        """The share of the integral below each node."""
-        return np.asarray(self.masses @ _TO_CUMULATIVE + self._mass_before[:, None])
+    @functools.cached_property
+    def _cumulative(self) -> Array:
+        """The share of the integral below each node, in one row."""
+        below = self.masses @ _TO_CUMULATIVE + self._mass_before[:, None]
+        return np.maximum.accumulate(below.ravel())
+
+    def sensitivity(self, values: Array, levels: Array) -> float:
+        """The most that a quantile of `values`, given at the nodes, moves with its level."""
+        below, flat = self._cumulative, values.ravel()
+        after = below.searchsorted(levels)
+        return float(((flat[after] - flat[after - 1]) / (below[after] - below[after - 1])).max())
+
+    def quantiles(self, shares: Array) -> Array:
+        """The points below which these shares of the integral lie."""
+
+        def evaluate(points: Array) -> tuple[Array, Array]:
+            below, density = self.evaluate(points)
+            return np.minimum(np.maximum(below, 0), 1), density
+
+        scores = special.ndtri(np.minimum(np.maximum(self._cumulative, 1e-300), 1 - 1e-16))
+        start = np.interp(special.ndtri(shares), scores, self.nodes.ravel())
+        return continuous_quantiles(evaluate, shares, start, (-np.inf, np.inf))
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         """The cumulative distribution and the density at `points`."""

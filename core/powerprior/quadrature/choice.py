@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from powerprior.quadrature.adaptive import Adaptive
 from powerprior.quadrature.interface import Integrand, Quadrature
 
 
-def default_rules(integrand: Integrand) -> list[Quadrature]:
+def default_rules(integrand: Integrand) -> Iterator[Quadrature]:
     """The rules to try, in order, until one gives an acceptable error."""
-    if len(integrand.priors) == 1:
-        return [Adaptive()]
+    count = len(integrand.priors)
+    if count == 1:
+        yield Adaptive()
+        return
+    if integrand.factors:
+        from powerprior.quadrature.contour.rule import Contour
+
+        yield Contour()
     from powerprior.quadrature.nested import Nested
     from powerprior.quadrature.product import Product
     from powerprior.quadrature.quasi_monte_carlo.rule import QuasiMonteCarlo
     from powerprior.quadrature.table.rule import TableRule
 
-    count = len(integrand.priors)
-    rules: list[Quadrature] = [Product()] if count <= Product.most_discounts else []
-    rules += [Nested()] if count == 2 else [TableRule()] if integrand.plane else []
-    return [*rules, QuasiMonteCarlo()]
+    yield from [Product()] if count <= Product.most_discounts else []
+    yield from [Nested()] if count == 2 else [TableRule()] if integrand.plane else []
+    yield QuasiMonteCarlo()
 
 
 def second_opinion(used: str, discounts: int) -> str | None:

@@ -19,8 +19,10 @@ import numpy as np
 
 from powerprior.basics.arrays import EPSILON, Array, log_sum, read_only
 from powerprior.distributions.base import LEVELS, Distribution
-from powerprior.distributions.mixture import Mixture
+from powerprior.distributions.density import Density
+from powerprior.distributions.mixture import Limits, Mixture
 from powerprior.errors import InputError
+from powerprior.numerics.charts import Chart
 from powerprior.quadrature.prior import DiscountPrior
 
 #: No rule claims less: special functions and root finding are good to about this.
@@ -40,6 +42,9 @@ class Integral:
         error: The estimated error.
         converged: Whether that is within the tolerance that was asked for.
         condensed: Whether `nodes` have been through `Integrand.condense`.
+        density: The parameter's own distribution, from a rule that works on `Integrand.factors`.
+            There is then one node, which holds the discounts' means.
+        means: With `density`: takes its places, and gives a row of each discount's mean there.
     """
 
     log_value: float
@@ -49,6 +54,8 @@ class Integral:
     error: float = 0.0
     converged: bool = True
     condensed: bool = False
+    density: Density | None = None
+    means: Callable[[Array], Array] | None = None
 
     @classmethod
     def from_log_weights(
@@ -92,6 +99,34 @@ class Plane:
     slopes: Array | None = None
 
 
+@attrs.frozen(eq=False)
+class Factors:
+    """An integrand that is the evidence of a model with a kernel, by the exponents of each part.
+
+    A discount here is a share of the way through its prior's range. The baseline holds the rest.
+
+    Attributes:
+        chart: What the exponents mean.
+        priors: Each discount's prior.
+        baseline: The baseline's exponents.
+        studies: A column of exponents for each discount.
+        current: The current data's exponents.
+        log_constant: Their log likelihood at the chart's origin.
+        constants: For a prior that is not normalized, the log density of the baseline there, and
+            then each column's log likelihood.
+        limits: The parameter's mean and variance, where they diverge.
+    """
+
+    chart: Chart
+    priors: tuple[DiscountPrior, ...]
+    baseline: Array
+    studies: Array
+    current: Array
+    log_constant: float
+    constants: Array | None = None
+    limits: Limits = (None, None)
+
+
 def _no_gaps(estimate: Integral, check: Integral) -> Array:
     return np.zeros(0)
 
@@ -115,6 +150,7 @@ class Integrand:
             many nodes may return these in their place, and then sets `Integral.condensed`.
         wants_marginals: False if the caller has no use for the marginals, so a rule may leave them
             out.
+        factors: The same function, if it is the evidence of a model with a kernel.
     """
 
     priors: tuple[DiscountPrior, ...]
@@ -125,6 +161,7 @@ class Integrand:
     influence: Callable[[Array, Array], Array] | None = None
     condense: Callable[[Array], Array] | None = None
     wants_marginals: bool = True
+    factors: Factors | None = None
 
     def gaps(self, estimate: Integral, check: Integral) -> Array:
         """The differences between two answers in every figure that will be reported.

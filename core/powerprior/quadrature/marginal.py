@@ -13,12 +13,10 @@ from collections.abc import Callable
 
 import attrs
 import numpy as np
-from scipy import special
 
 from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import LEVELS, Distribution
 from powerprior.numerics.panels import Panels
-from powerprior.numerics.roots import continuous_quantiles
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
 
 #: Takes a and 1 - a, and gives the log of the factor that turns the prior into the posterior.
@@ -97,14 +95,12 @@ class Discount(Distribution):
     @property
     def error(self) -> float:
         """The effect of the panels' own error on the median and the 95% interval."""
-        below, a = self._cumulative, self.nodes.ravel()
-        after = below.searchsorted(LEVELS)
-        stretch = (a[after] - a[after - 1]) / (below[after] - below[after - 1])
-        return min(self.panels.error * max(1.0, 2 * stretch.max()), 1.0)
+        return min(self.panels.error * self.stretch, 1.0)
 
-    @functools.cached_property
-    def _cumulative(self) -> Array:
-        return np.maximum.accumulate(self.panels.cumulative.ravel())
+    @property
+    def stretch(self) -> float:
+        """The most that an error of 1 in a probability moves one of those."""
+        return max(1.0, 2 * self.panels.sensitivity(self.nodes, LEVELS))
 
     @functools.cached_property
     def _moments(self) -> tuple[Values, Values]:
@@ -143,16 +139,7 @@ class Discount(Distribution):
         return 1 - below if upper else below, density / self.prior.slope(t)
 
     def _ppf(self, q: Values) -> Values:
-        def evaluate(t: Array) -> tuple[Array, Array]:
-            below, density = self.panels.evaluate(t)
-            return np.minimum(np.maximum(below, 0), 1), density
-
-        def invert(q: Array) -> Array:
-            start = np.interp(special.ndtri(q), scores, self.panels.nodes.ravel())
-            return continuous_quantiles(evaluate, q, start, (-np.inf, np.inf))
-
-        scores = special.ndtri(np.minimum(np.maximum(self._cumulative, 1e-300), 1 - 1e-16))
-        return self.prior.discounts(_in_blocks(invert, q))
+        return self.prior.discounts(_in_blocks(self.panels.quantiles, q))
 
     def _isf(self, q: Values) -> Values:
         return self._ppf(1 - np.maximum(q, 1e-15))

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import special
 
 from powerprior.basics.arrays import Array, Values, read_only
-from powerprior.basics.axes import Axis
+from powerprior.basics.axes import Axis, Zoom
 from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
 from powerprior.numerics.mesh import Mesh
@@ -52,6 +52,11 @@ class DiscountPrior:
         return isinstance(self.distribution, Beta) and self.upper == 1
 
     @functools.cached_property
+    def is_uniform(self) -> bool:
+        own = self.distribution
+        return isinstance(own, Beta) and own.alpha == own.beta == 1
+
+    @functools.cached_property
     def end_shapes(self) -> tuple[float, float]:
         """The powers s for which the density is like distance ** (s - 1) at each end."""
         if isinstance(self.distribution, Beta):
@@ -71,20 +76,20 @@ class DiscountPrior:
         return low + max(low * 2.0**-42, 2.0**-200), high - high * 2.0**-42
 
     @functools.cached_property
-    def _centre_and_width(self) -> tuple[float, float]:
+    def _zoom(self) -> Zoom:
         if self.is_plain_beta:
             alpha, beta = max(self.distribution.alpha, 1), max(self.distribution.beta, 1)
-            return math.log(alpha / beta), min(2.0, 2 * math.sqrt(1 / alpha + 1 / beta))
+            return Zoom(math.log(alpha / beta), min(2.0, 2 * math.sqrt(1 / alpha + 1 / beta)))
         low, high = self.range
         inverse = getattr(self.distribution, "ppf", None) or self.distribution.icdf
         places = (inverse(np.array([0.16, 0.5, 0.84])) - low) / (high - low)
         left, middle, right = special.logit(places.clip(1e-12, 1 - 1e-12))
-        return (float(middle), float(right - left)) if 0 < right - left < 2 else (0.0, 2.0)
+        return Zoom(float(middle), float(right - left)) if 0 < right - left < 2 else Zoom(0.0, 2.0)
 
     @functools.cached_property
     def edges(self) -> Array:
         """Panels in t that span every discount that can carry weight."""
-        (centre, width), (first, last) = self._centre_and_width, self.end_shapes
+        (centre, width), (first, last) = self._zoom, self.end_shapes
         start = math.asinh((min(math.log(FLOOR), -45 / first) - centre) / width)
         stop = math.asinh((25 + 40 / min(last, 1) + max(centre, 0) - centre) / width)
         inner = np.arange(math.ceil(start / _PANEL_WIDTH + 0.7), stop / _PANEL_WIDTH - 0.3)
@@ -92,16 +97,22 @@ class DiscountPrior:
 
     def coordinate(self, discounts: Values) -> Array:
         """t at discounts in the range."""
-        centre, width = self._centre_and_width
-        return np.asarray(np.arcsinh((self._axis.place(discounts) - centre) / width))
+        return self._zoom.inward(self._axis.place(discounts))
+
+    def coordinate_of_share(self, shares: Values, sign: int) -> Array:
+        """t at shares of the way through the range, from its top if `sign` is -1."""
+        return self._zoom.inward(sign * special.logit(shares))
+
+    def share(self, t: Values, sign: int) -> Array:
+        """The inverse of `coordinate_of_share`."""
+        return np.asarray(special.expit(sign * self._logit(t)))
 
     @functools.cached_property
     def _axis(self) -> Axis:
         return Axis(*self.range)
 
     def _logit(self, t: Values) -> Values:
-        centre, width = self._centre_and_width
-        return centre + width * np.sinh(t)
+        return self._zoom.outward(t)
 
     def discounts(self, t: Values) -> Array:
         """a at t."""
@@ -115,7 +126,7 @@ class DiscountPrior:
     def slope(self, t: Values) -> Array:
         """da / dt."""
         stretch = np.exp(self._axis.log_stretch(self._logit(t)))
-        return np.asarray(stretch * self._centre_and_width[1] * np.cosh(t))
+        return np.asarray(stretch * self._zoom.width * np.cosh(t))
 
     def sampled(self, t: Array) -> tuple[Array, Array, Array]:
         """a (no lower than the floor), 1 - a and the log density at t."""
@@ -161,7 +172,7 @@ class DiscountPrior:
         (low, high), logit = self.range, self._logit(t)
         shared = np.log1p(np.exp(-np.abs(logit)))
         log_below, log_above = np.minimum(logit, 0) - shared, np.minimum(-logit, 0) - shared
-        log_stretch = np.log(self._centre_and_width[1] * np.cosh(t))
+        log_stretch = self._zoom.log_slope(t)
         if isinstance(self.distribution, Beta):
             log_a = log_below + math.log(high)
             log_rest = log_above if high == 1 else np.log(self.complements(t))

@@ -10,13 +10,14 @@ from powerprior.registry.hookspecs import hookimpl
 @hookimpl
 def powerprior_quadratures() -> list[type[Quadrature]]:
     from powerprior.quadrature.adaptive import Adaptive
+    from powerprior.quadrature.contour.rule import Contour
     from powerprior.quadrature.grid import Grid
     from powerprior.quadrature.nested import Nested
     from powerprior.quadrature.product import Product
     from powerprior.quadrature.quasi_monte_carlo.rule import QuasiMonteCarlo
     from powerprior.quadrature.table.rule import TableRule
 
-    return [Adaptive, Grid, Product, Nested, TableRule, QuasiMonteCarlo]
+    return [Adaptive, Grid, Contour, Product, Nested, TableRule, QuasiMonteCarlo]
 
 
 @hookimpl

@@ -127,6 +127,7 @@ class Case:
         arguments = {
             "sampling": (point, planned),
             "simulate": (point, planned, np.random.default_rng(0)),
+            "kernel": (self.informed,),
             "predictive": (self.informed, planned),
             "moment_size": (point[model.parameters[0]], 1e-6),
             "fisher_information": (point[model.parameters[0]],),

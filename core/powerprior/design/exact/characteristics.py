@@ -12,6 +12,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array
@@ -22,10 +23,12 @@ from powerprior.design.exact.posteriors import OutcomePosteriors, chance_below
 from powerprior.design.exact.power import success_probability
 from powerprior.design.exact.reweighting import block_of, blocks_of
 from powerprior.design.scenarios import TAIL
+from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import LEVELS
 from powerprior.effects.success import Success
-from powerprior.fitting.borrowing import borrowing
+from powerprior.fitting.borrowing import Borrowing, borrowing, borrowing_of
 from powerprior.fitting.power_prior import Fit
+from powerprior.numerics.chebyshev import times
 from powerprior.numerics.mesh import LOBATTO, Mesh
 
 _TAIL = float(LEVELS[0])
@@ -35,6 +38,7 @@ _MOST_LEFT_OUT = 1e-3  # of a moment
 #: The largest effective sample size is taken over all outcomes but this share on each side.
 IMPLAUSIBLE = 0.0005
 _ZOOM = 9
+_MOST_BEYOND = 1e-7  # of a posterior, beyond the floats, where the discounts' table does not reach
 
 
 def linked_effect(scale: Scale | None, values: Sequence[Array]) -> Array:
@@ -143,9 +147,11 @@ def _widths(blocks: Sequence[OutcomePosteriors], scale: Scale, weights: Array) -
 
 def borrowed_by(fit: Fit, parameter: str | None) -> list[float]:
     """The size that the history added, the same by the variance ratio, and each mean discount."""
-    found = borrowing(fit, parameter)
-    sizes = [np.nan if each is None else each for each in (found.borrowed, found.by_variance_ratio)]
-    return [*sizes, *(each.mean() for each in fit.discounts)]
+    return [*_sizes(borrowing(fit, parameter)), *(each.mean() for each in fit.discounts)]
+
+
+def _sizes(found: Borrowing) -> list[float]:
+    return [np.nan if each is None else each for each in (found.borrowed, found.by_variance_ratio)]
 
 
 def borrowed(side: ArmOutcomes) -> Array:
@@ -163,7 +169,22 @@ def borrowed(side: ArmOutcomes) -> Array:
 
 
 def _at(arm: Arm, outcomes: Array) -> Array:
-    return np.array([borrowed_by(arm.quick_fit(each), None) for each in outcomes.tolist()]).T
+    """`borrowed_by` for each of the rising outcomes, as columns."""
+    if not (arm.table and arm.planned):
+        return np.array([borrowed_by(arm.quick_fit(each), None) for each in outcomes.tolist()]).T
+    block, prior, name = block_of(arm, outcomes), arm.prior, arm.model.parameters[0]
+    places, shift = block.mesh.nodes.ravel(), arm.axis.link(arm.table.density.origin)
+    weights = (block.densities * block.mesh.weights).reshape(len(outcomes), -1)
+    means, columns = times(weights, arm.table.discount_means(places - shift).T), []
+    theta = arm.axis.inverse(places)
+    for outcome, row, own, ends in zip(outcomes.tolist(), weights, means, block.ends, strict=True):
+        if ends.sum() > _MOST_BEYOND:
+            columns.append(borrowed_by(arm.fit(outcome), None))
+            continue
+        problem = attrs.evolve(prior.problem, current=arm.seen + arm.studies(outcome))
+        found = borrowing_of(problem, name, Atoms(theta, row), None, prior.weighted.discounts)
+        columns.append([*_sizes(found), *own])
+    return np.array(columns).T
 
 
 def _largest(arm: Arm, outcomes: Array, sizes: Array, low: float, high: float) -> float:

@@ -25,7 +25,7 @@ from powerprior.numerics.mesh import GAUSS, Mesh
 #: The error in a probability that one panel may add.
 _ACCURACY = 1e-10
 #: The probability that a mesh leaves beyond each end, where floats reach that far.
-_LEFT_OUT = 1e-13
+LEFT_OUT = 1e-13
 _PANEL_IN_SDS = 5
 
 
@@ -59,7 +59,7 @@ class OutcomePosteriors:
             theta = axis.inverse(mesh.nodes)
             # Halving a panel cannot undo the rounding of theta itself.
             rounding = (np.spacing(np.abs(theta)) / axis.stretch(theta)).max(axis=-1)
-            allowed = _ACCURACY + rounding * densities.max(axis=(0, 2))
+            allowed = _ACCURACY + errors.min() / 100 + rounding * densities.max(axis=(0, 2))
             return np.asarray(_mass_errors(mesh, densities).max(axis=0) > allowed)
 
         mesh, logs = mesh.resolve(log_densities, rough, logs)
@@ -187,7 +187,7 @@ def first_mesh(distributions: Sequence[Distribution], axis: Axis) -> tuple[Mesh,
         steps = spreads.max() * 1.4 ** np.arange(4, 90 if axis.is_plain else 40)
         places = np.unique((start + sign * steps).clip(lowest, highest))[::sign]
         logs = log_densities_of(distributions, axis, places).max(axis=0)
-        heavy = np.flatnonzero(logs + np.log(steps[: len(places)]) > math.log(_LEFT_OUT))
+        heavy = np.flatnonzero(logs + np.log(steps[: len(places)]) > math.log(LEFT_OUT))
         return float(places[min(heavy.max(initial=-1) + 1, len(places) - 1)])
 
     edges, last = [end(centres.min(), -1)], end(centres.max(), 1)

@@ -68,10 +68,14 @@ def _grain(side: ArmOutcomes, met: Intervals, rows: int) -> Array:
 
 def _check_error(sides: Sequence[ArmOutcomes], error: float) -> None:
     """Refuse an error above 1e-7, beyond what comes from the fits' own."""
-    if not error <= 1e-7:
-        fits = [side.arm.fit(outcome) for side in sides for outcome in _probes(side)]
-        if not error <= 1e-7 + 1000 * max(fit.numerical_error for fit in fits):
-            raise ToleranceError(f"the probability of success is known only to {error:.1e}")
+    if not (error <= 1e-7 or error <= 1e-7 + 1000 * max(map(_own_error, sides))):
+        raise ToleranceError(f"the probability of success is known only to {error:.1e}")
+
+
+def _own_error(side: ArmOutcomes) -> float:
+    if side.arm.table:
+        return side.arm.table.table_error
+    return max(side.arm.fit(outcome).numerical_error for outcome in _probes(side))
 
 
 def _probes(side: ArmOutcomes) -> list[float]:

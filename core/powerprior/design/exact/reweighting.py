@@ -1,36 +1,27 @@
-"""Every outcome's posterior from the fits of a few, when the prior does not depend on the data.
+"""Every outcome's posterior, from one table of the prior's density where there is one.
 
-    p(theta | y) is proportional to p(theta | y') L(theta; y) / L(theta; y'), for an anchor y'.
+    p(theta | y) is proportional to p(theta) L(theta; y), and E[a | y] is the mean of E[a | theta],
 
-A fit's posterior over its likelihood is the prior of theta. But the fit's quadrature suits its own
-outcome, and may be poor for another that conflicts more, or less, with the history. So an anchor's
-fit serves the outcomes up to the next anchor only if it reproduces the real fit there.
+because the current data say nothing of the discounts once theta is known.
 """
 
 from __future__ import annotations
 
+import contextlib
+
 import attrs
 import numpy as np
 
-from powerprior.basics.arrays import Array
+from powerprior.basics.arrays import Array, log_sum
 from powerprior.design.arm import Arm
-from powerprior.design.exact.posteriors import (
-    OutcomePosteriors,
-    first_mesh,
-    log_densities_of,
-    missing_mass,
-    normalized,
-    posteriors_of,
-)
-from powerprior.numerics.mesh import Mesh
+from powerprior.design.exact.anchors import anchored, log_likelihoods, spaced
+from powerprior.design.exact.posteriors import LEFT_OUT, OutcomePosteriors, posteriors_of
+from powerprior.errors import InputError
+from powerprior.interfaces.tabulated import DensityPosteriors
+from powerprior.numerics.mesh import GAUSS, Mesh
 
 #: The most outcomes whose posteriors share one mesh, and the most such blocks that an arm keeps.
 BLOCK, _KEPT = 504, 32
-#: In SDs of the outcome. Anchors further apart could both miss a spike of the prior between them.
-_WIDEST_GAP = 7.5
-#: How far a reproduced posterior may be off. Discrete outcomes can afford more, since the real
-#: fit settles any verdict that is in doubt.
-_DISCRETE_MISS, _CONTINUOUS_MISS = 1e-6, 1e-9
 
 
 def blocks_of(arm: Arm, outcomes: Array) -> list[OutcomePosteriors]:
@@ -41,89 +32,57 @@ def blocks_of(arm: Arm, outcomes: Array) -> list[OutcomePosteriors]:
 def block_of(arm: Arm, outcomes: Array) -> OutcomePosteriors:
     """The posterior of each of at most `BLOCK` rising `outcomes`."""
     key = outcomes.astype(float).tobytes()
-    found: OutcomePosteriors | None = arm.posteriors.pop(key, None)
-    if (
-        found is None
-        and len(outcomes) > 3
-        and (arm.prior.discount.is_prior or not arm.prior.historical)
-    ):
-        found = _anchored(arm, outcomes)
-    elif found is None:
-        fits = [arm.fit(outcome) for outcome in outcomes.tolist()]
-        errors = np.array([fit.numerical_error for fit in fits])
-        found = posteriors_of([fit.theta for fit in fits], arm.axis, errors)
+    found: OutcomePosteriors = arm.posteriors.pop(key, None) or _block(arm, outcomes)
     arm.posteriors = dict([*list(arm.posteriors.items())[1 - _KEPT :], (key, found)])
     return found
 
 
-def _anchored(arm: Arm, outcomes: Array) -> OutcomePosteriors:
-    """The posterior of each of the rising `outcomes`."""
-    anchors = np.array(_spaced(arm, outcomes, 0, len(outcomes) - 1))
-    fit_at = arm.quick_fit if arm.discrete else arm.fit
-    while True:
-        fits = [fit_at(outcome) for outcome in outcomes[anchors].tolist()]
-        thetas, own = [fit.theta for fit in fits], np.array([fit.numerical_error for fit in fits])
-        mesh, ends = first_mesh(thetas, arm.axis)
-        direct = log_densities_of(thetas, arm.axis, mesh.nodes.ravel())
-        likelihoods = _log_likelihoods(arm, outcomes, mesh.nodes.ravel())
-        upward, downward = _misses(mesh, direct, likelihoods[anchors])
-        misses, noise = np.minimum(upward, downward), own[:-1] + own[1:]
-        allowed = (_DISCRETE_MISS if arm.discrete else _CONTINUOUS_MISS) + noise
-        # Only a real fit knows the mass beyond the mesh, so the neighbours of such a one get fits.
-        leaks = ends.sum(axis=1)
-        leaky, halfway = anchors[leaks > _CONTINUOUS_MISS], (anchors[:-1] + anchors[1:]) // 2
-        added = np.r_[leaky - 1, leaky + 1].clip(0, len(outcomes) - 1)
-        if np.isin(added, anchors).all():
-            added = halfway[~(misses <= allowed)]
-        if np.isin(added, anchors).all():
-            break
-        anchors = np.union1d(anchors, added)
-
-    gaps = anchors[1:].searchsorted(np.arange(len(outcomes)))
-    sources = gaps + (downward < upward)[gaps]
-    errors = (misses + noise + leaks[:-1] + leaks[1:])[gaps]
-    all_ends = np.zeros((len(outcomes), 2))
-    errors[anchors], all_ends[anchors] = own, ends
-
-    def combined(direct: Array, likelihoods: Array) -> Array:
-        logs: Array = _reweighted(direct, likelihoods[anchors])[sources] + likelihoods
-        logs[anchors] = direct
-        return logs
-
-    def logs_at(places: Array) -> Array:
-        direct = log_densities_of(thetas, arm.axis, places)
-        return combined(direct, _log_likelihoods(arm, outcomes, places))
-
-    logs = combined(direct, likelihoods)
-    result, log_totals = OutcomePosteriors.resolved(arm.axis, mesh, logs_at, all_ends, errors, logs)
-    missing = missing_mass(log_totals[anchors], ends)
-    return attrs.evolve(result, errors=result.errors + missing[gaps] + missing[gaps + 1])
+def _block(arm: Arm, outcomes: Array) -> OutcomePosteriors:
+    if arm.planned and arm.table:
+        return _reweighted(arm, arm.table, outcomes)
+    if len(outcomes) > 3 and (arm.prior.discount.is_prior or not arm.prior.historical):
+        return anchored(arm, outcomes)
+    fits = [arm.fit(outcome) for outcome in outcomes.tolist()]
+    errors = np.array([fit.numerical_error for fit in fits])
+    return posteriors_of([fit.theta for fit in fits], arm.axis, errors)
 
 
-def _spaced(arm: Arm, outcomes: Array, first: int, last: int) -> list[int]:
-    middle, width = (first + last) // 2, outcomes[last] - outcomes[first]
-    if last - first < 2 or width <= _WIDEST_GAP * arm.spread(float(outcomes[middle])):
-        return [first, last]
-    return _spaced(arm, outcomes, first, middle)[:-1] + _spaced(arm, outcomes, middle, last)
+def _reweighted(arm: Arm, table: DensityPosteriors, outcomes: Array) -> OutcomePosteriors:
+    prior = table.density
+    axis, shift = arm.axis, prior.axis.link(prior.origin)
 
+    def log_densities(places: Array) -> Array:
+        return np.asarray(
+            prior.log_density(places - shift) + log_likelihoods(arm, outcomes, places)
+        )
 
-def _log_likelihoods(arm: Arm, outcomes: Array, places: Array) -> Array:
-    return np.asarray(arm.sampling(arm.axis.inverse(places)).logpdf(outcomes[:, None]))
-
-
-def _reweighted(log_posteriors: Array, log_likelihoods: Array) -> Array:
-    """The log prior that each posterior implies, up to a constant."""
-    possible = np.isfinite(log_likelihoods)
-    return np.where(possible, log_posteriors - np.where(possible, log_likelihoods, 0), -np.inf)
-
-
-def _misses(mesh: Mesh, direct: Array, likelihoods: Array) -> tuple[Array, Array]:
-    """The total variation by which each anchor misses the next one, and the next one misses it."""
-    priors, no_ends = _reweighted(direct, likelihoods), np.zeros((1, 2))
-    guesses = np.vstack([priors[:-1] + likelihoods[1:], priors[1:] + likelihoods[:-1]])
-    truths = np.vstack([direct[1:], direct[:-1]])
-    guessed, real = (
-        normalized(mesh, mesh.rule.panelled(logs), no_ends)[0] for logs in (guesses, truths)
+    own = prior.zoom.outward(prior.table.extent) + shift
+    mesh = Mesh(np.unique(np.append(own, _peaks(arm, outcomes)).clip(*axis.reach())), GAUSS)
+    logs, edges = mesh.rule.panelled(log_densities(mesh.nodes.ravel())), mesh.edges[[0, -1]]
+    # A row may peak between a panel's nodes, so keep the neighbours of the panels that count.
+    masses = log_sum(logs + np.log(mesh.weights))
+    counted = np.flatnonzero((masses - masses.max(axis=1, keepdims=True) > np.log(LEFT_OUT)).any(0))
+    first, last = max(counted[0] - 1, 0), min(counted[-1] + 2, len(mesh.halves))
+    mesh, logs = Mesh(mesh.edges[first : last + 1], GAUSS), logs[:, first:last]
+    no_ends, errors = np.zeros((len(outcomes), 2)), np.full(len(outcomes), table.table_error)
+    found, log_totals = OutcomePosteriors.resolved(
+        axis, mesh, log_densities, no_ends, errors, logs.reshape(len(outcomes), -1)
     )
-    upward, downward = np.split(mesh.integrals(np.abs(guessed - real)).sum(axis=1) / 2, 2)
-    return upward, downward
+    # Beyond the floats the likelihood no longer changes.
+    tails = [prior.tail(edges[[side]] - shift, bool(side))[0] for side in (0, 1)]
+    with np.errstate(divide="ignore"):
+        ends = np.exp(np.log(tails) + log_likelihoods(arm, outcomes, edges) - log_totals[:, None])
+    totals = 1 + ends.sum(axis=1, keepdims=True)
+    return attrs.evolve(found, densities=found.densities / totals[..., None], ends=ends / totals)
+
+
+def _peaks(arm: Arm, outcomes: Array) -> Array:
+    """Places so close together that no outcome's likelihood can hide between two."""
+    marks, places = outcomes[spaced(arm, outcomes, 0, len(outcomes) - 1)].tolist(), []
+    for end, sign in (marks[0], -1), (marks[-1], 1):
+        marks += [end + sign * sds * arm.spread(end) for sds in (4, 10)]
+    for mark in marks:
+        with contextlib.suppress(InputError):  # no study has this outcome
+            places.append(arm.model.observed(*arm.studies(round(mark) if arm.discrete else mark)))
+    found = arm.axis.place(np.array(places, float))
+    return np.asarray(found[np.isfinite(found)])

@@ -18,8 +18,9 @@ import numpy as np
 from scipy import special
 
 from powerprior.basics.arrays import Array, Values
+from powerprior.basics.axes import Zoom
 from powerprior.basics.scales import DIFFERENCE, ODDS_RATIO, RATIO, Scale
-from powerprior.effects.convolution.unbounded import AIM, Unbounded, Zoom
+from powerprior.effects.convolution.unbounded import AIM, Unbounded, integrate
 from powerprior.numerics.panels import Panels
 
 
@@ -96,7 +97,7 @@ class Curve:
             zoom = Zoom(0.0, self.outer.zoom.width)
             if self.inner.zoom.width < zoom.width:
                 zoom = Zoom(-inner.shift, self.inner.zoom.width)
-        return zoom.integrate(log_function, np.concatenate(cuts).clip(*span))
+        return integrate(zoom, log_function, np.concatenate(cuts).clip(*span))
 
     def _log_outer(self, v: Array) -> Array:
         return self.outer.log_density(self._tracks[0].at(v))

@@ -22,7 +22,7 @@ from powerprior.basics.scales import RATIO, Scale
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
 from powerprior.effects.convolution.lattice import REACHES, Lattice
-from powerprior.effects.convolution.unbounded import End, Unbounded
+from powerprior.effects.convolution.unbounded import End, Unbounded, integrate
 from powerprior.fitting.joint import JointDistribution
 from powerprior.interfaces.bound import Posteriors
 
@@ -78,6 +78,10 @@ def factor_moments(
             return math.nan
         if slowest < power - _ROUNDING or math.isinf(mean):
             return math.inf
+        if arm.density:
+            found = _on_panels(arm, scale, sign, power, max(tolerance, _MOST_LOST))[power - 1]
+            if not (math.isnan(found) and learned):
+                return found
         if learned:
             return _over_discounts(learned, term, arm.axis, sign, slowest < power + _ROUNDING)
         whole = arm.distribution
@@ -175,7 +179,7 @@ def _on_panels(
         return np.logaddexp(0, power * (log_factor(u) - typical))
 
     # One set of nodes serves every power up to this one, so their errors cancel in the variance.
-    panels = zoom.integrate(lambda u: arm.log_density(u) + log_envelope(u), arm.edges)
+    panels = integrate(zoom, lambda u: arm.log_density(u) + log_envelope(u), arm.edges)
     at_ends = max(panels.log_values[0, 0], panels.log_values[-1, -1]) - panels.log_total
     if panels.error + np.exp(at_ends) > tolerance:
         return math.nan, math.nan

@@ -9,15 +9,16 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import attrs
 import numpy as np
 from scipy import special
 
 from powerprior.basics.arrays import Array, Values
+from powerprior.basics.axes import Zoom
 from powerprior.basics.scales import Scale
 from powerprior.distributions.base import Distribution
+from powerprior.distributions.density import Density
 from powerprior.distributions.mixture import Band, Mixture, bands_of
 from powerprior.errors import ToleranceError
 from powerprior.numerics.panels import MOST_PANELS, Panels
@@ -47,6 +48,8 @@ class End:
     @classmethod
     def of(cls, distribution: Distribution, axis: Scale, side: int) -> End:
         parts, weights = distribution, np.ones(1)
+        if isinstance(distribution, Density) and distribution.axis.ends == axis.ends:
+            return cls._of_density(distribution, axis, side)
         if isinstance(distribution, Mixture):
             parts, weights = distribution.components, distribution.weights
         distances = np.reshape([1.0, 2.0], (2, *[1] * max(len(parts.unchecked.shape()), 1)))
@@ -59,6 +62,15 @@ class End:
         rates = np.where(masses[0] > 1e-290, rates, _STEEP)
         is_exact = bool(((np.abs(rates[1] / rates[0] - 1) < 1e-6) | (rates[0] > _STEEP)).all())
         return cls(side, float(axis.link(x.flat[0])), weights, masses[0], rates[0], is_exact)
+
+    @classmethod
+    def _of_density(cls, density: Density, axis: Scale, side: int) -> End:
+        """Its rate settles only far beyond the floats, and it can be asked there."""
+        x = 1e-100 if side < 0 else 1 - 2.0**-50 if axis.ends[1] == 1 else 1e100
+        mass = density.tail(density.place(np.array([x])), side > 0)
+        far = side * np.array([1e11, 2e11]) if x < 1e100 else np.array([100.0, 150.0])
+        rate = -np.diff(density.log_density(far)) / abs(far[1] - far[0])
+        return cls(side, float(axis.link(x)), np.ones(1), mass, rate, True)
 
     def passes(self, u: Array) -> Array:
         return self.side * (u - self.edge) > 0
@@ -82,26 +94,10 @@ class End:
         return np.asarray(self.edge + self.side * rng.standard_exponential(size) / rates)
 
 
-class Zoom(NamedTuple):
-    """u = centre + width * sinh(w): even steps near the centre, and geometric ones far out."""
-
-    centre: float
-    width: float
-
-    def inward(self, u: Values) -> Array:
-        return np.asarray(np.arcsinh((u - self.centre) / self.width))
-
-    def outward(self, w: Values) -> Array:
-        return np.asarray(self.centre + self.width * np.sinh(w))
-
-    def integrate(self, log_function: Callable[[Array], Array], edges: Array) -> Panels:
-        """Panels in w, for a function and edges that are given in u."""
-
-        def stretched(w: Array) -> Array:
-            logs = log_function(self.outward(w)) + np.log(self.width * np.cosh(w))
-            return np.asarray(np.maximum(logs, -1e300))
-
-        return Panels.fit(stretched, np.unique(self.inward(edges)), AIM)
+def integrate(zoom: Zoom, log_function: Callable[[Array], Array], edges: Array) -> Panels:
+    """Panels in the zoom's w, for a function and edges that are given in u."""
+    stretched = functools.partial(zoom.stretched, log_function)
+    return Panels.fit(stretched, np.unique(zoom.inward(edges)), AIM)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -170,13 +166,28 @@ class Unbounded:
         low, high = (end.side * 1e13 if end.is_exact else end.edge for end in self.ends)
         return low, high
 
+    @functools.cached_property
+    def density(self) -> Density | None:
+        """The arm, if it is known along this axis, and so beyond the floats."""
+        own = self.distribution
+        return own if isinstance(own, Density) and own.axis.ends == self.axis.ends else None
+
+    def _places(self, density: Density, u: Array) -> Array:
+        return np.asarray(u + (self.origin - self.axis.link(density.origin)))
+
     def log_density(self, u: Array) -> Array:
+        if self.density:
+            return self.density.log_density(self._places(self.density, u))
+
         def inside(x: Array) -> Values:
             return self.distribution.logpdf(x) + np.log(self.axis.stretch(x))
 
         return self._read(u, inside, End.log_density)
 
     def log_tail(self, u: Array, *, upper: bool) -> Array:
+        if self.density:
+            return np.asarray(np.log(self.density.tail(self._places(self.density, u), upper)))
+
         def beyond(end: End, u: Array) -> Values:
             logs = np.minimum(end.log_mass(u), 0)
             return logs if upper == (end.side > 0) else np.log(-np.expm1(logs))
@@ -207,7 +218,7 @@ class Unbounded:
         steps = zoom.outward(np.concatenate([-_FIRST_EDGES, [0], _FIRST_EDGES]))
         edges = np.unique(np.append(steps.clip(*self.reach), self.reach))
         while True:
-            panels = zoom.integrate(self.log_density, edges)
+            panels = integrate(zoom, self.log_density, edges)
             edges = zoom.outward(panels.mesh.edges)
             # A narrow component can hide between nodes, but not from the distribution function.
             found = panels.weights.sum(axis=1) * np.exp(panels.log_total)
@@ -230,6 +241,9 @@ class Unbounded:
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         """Draws of axis.link(x)."""
+        if self.density:
+            places = self.density.quantile_places(rng.random(shape), False)
+            return np.asarray(places + self.axis.link(self.density.origin))
         u = np.array(self.axis.link(self.distribution.unchecked.rvs(shape, rng)))
         for end in self.ends:
             beyond = end.passes(u)

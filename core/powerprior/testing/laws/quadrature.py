@@ -15,8 +15,10 @@ from scipy import integrate, special
 from powerprior.basics.arrays import Array
 from powerprior.distributions.beta import Beta
 from powerprior.errors import InputError
-from powerprior.quadrature.interface import Integral, Integrand, Plane, Quadrature
+from powerprior.numerics.charts import PlainChart
+from powerprior.quadrature.interface import Factors, Integral, Integrand, Plane, Quadrature
 from powerprior.quadrature.prior import DiscountPrior
+from powerprior.quadrature.product import Product
 from powerprior.testing.law import Broken, Skip, agree, given, law, require
 
 #: Each of the two terms falls at this rate in the total, and at that rate in total * place.
@@ -126,15 +128,15 @@ class RuleCase:
         rule: Quadrature = self.subject if isinstance(self.subject, Quadrature) else self.subject()
         return rule
 
-    def takes(self, problem: Decay) -> bool:
+    def takes(self, integrand: Integrand) -> bool:
         try:
-            self.rule.check(problem.integrand)
+            self.rule.check(integrand)
         except InputError:
             return False
         return True
 
     def among(self, problems: Iterable[Decay]) -> list[Decay]:
-        taken = list(filter(self.takes, problems))
+        taken = [each for each in problems if self.takes(each.integrand)]
         if not taken:
             raise Skip("the rule refuses every integrand of this law")
         return taken
@@ -197,12 +199,45 @@ def nodes_form_a_distribution(case: RuleCase) -> None:
 @law("the prior's density or a Jacobian is left out, or the error is not estimated")
 def smooth_integrals_are_right(case: RuleCase) -> None:
     """On smooth integrands the rule reaches its aim, and every figure is within its error."""
-    require(any(map(case.takes, _MILD)), "the rule refuses every integrand")
+    takes_some = any(case.takes(each.integrand) for each in _MILD) or case.takes(_factored())
+    require(takes_some, "the rule refuses every integrand")
     for problem in case.among(_MILD):
         _honest(case, problem)
         with given(str(problem)):
             answer = case.answer(problem)
             require(answer.converged, f"its error is {answer.error:.2g}, its aim {case.rule.aim:g}")
+
+
+def _factored() -> Integrand:
+    """The evidence of Gaussian kernels, both as a function and by its factors."""
+    priors = DiscountPrior(Beta(1.0, 1.0)), DiscountPrior(Beta(2.0, 0.7))
+    baseline, studies, current = (
+        np.array([0.1, 0.5]),
+        np.array([[9.0, -4], [6, 8]]),
+        np.array([2.0, 5]),
+    )
+
+    def log_value(a: Array, complement: Array) -> Array:
+        first, second = baseline[:, None] + studies @ a.T
+        more, most = first + current[0], second + current[1]
+        return np.asarray((more**2 / most - first**2 / second + np.log(second / most)) / 2)
+
+    factors = Factors(PlainChart(0.0), priors, baseline, studies, current, 0.0)
+    return Integrand(priors, log_value, factors=factors)
+
+
+@law("a term of the contour integral, or of its measure, is left out")
+def factors_give_the_same_integral(case: RuleCase) -> None:
+    """A rule that works on an integrand's factors agrees with the integral of its values."""
+    integrand = _factored()
+    if not case.takes(integrand) or case.takes(attrs.evolve(integrand, factors=None)):
+        raise Skip("the rule does not need the factors")
+    answer, exact = (
+        case.rule.integrate(integrand, case.rule.aim, 0),
+        Product().integrate(integrand, 1e-11, 0),
+    )
+    require(answer.converged, f"its error is {answer.error:.2g}, its aim {case.rule.aim:g}")
+    agree("the gap in a figure", integrand.gaps(exact, answer), 0, answer.error + exact.error)
 
 
 @law("the error is a constant, or compares two answers that share their fault")
@@ -271,5 +306,5 @@ def too_many_discounts_are_refused(case: RuleCase) -> None:
     if math.isinf(case.rule.most_discounts):
         raise Skip("the rule states no limit")
     count = int(case.rule.most_discounts) + 1
-    if case.takes(Decay((1.0,) * count)):
+    if case.takes(Decay((1.0,) * count).integrand):
         raise Broken(f"it takes {count} discounts")

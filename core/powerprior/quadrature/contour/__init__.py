@@ -1,0 +1,1 @@
+"""The contour rule, for many studies of a model that declares its `kernel`."""

@@ -14,7 +14,12 @@ from powerprior.errors import InputError, UnsupportedError
 from powerprior.interfaces.conjugate import ConjugateLikelihood
 from powerprior.interfaces.conversion import Conversion
 from powerprior.interfaces.example import Example
-from powerprior.interfaces.kernels import BetaKernel, GammaKernel, GaussianKernel
+from powerprior.interfaces.kernels import (
+    BetaKernel,
+    GammaKernel,
+    GaussianGammaKernel,
+    GaussianKernel,
+)
 from powerprior.interfaces.likelihood import Model, Parameters
 from powerprior.interfaces.study import Check, Layout, Study
 from powerprior.interfaces.weights import (
@@ -44,6 +49,7 @@ __all__ = [
     "Example",
     "Gamma",
     "GammaKernel",
+    "GaussianGammaKernel",
     "GaussianKernel",
     "InputError",
     "Integral",

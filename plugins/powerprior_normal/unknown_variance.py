@@ -14,6 +14,7 @@ from powerprior.plugin import (
     ConjugateLikelihood,
     Distribution,
     Example,
+    GaussianGammaKernel,
     InputError,
     Parameters,
     PatientWeights,
@@ -181,6 +182,9 @@ class NormalUnknownVariance(ConjugateLikelihood[Sample, NormalGamma]):
 
     def _mean_given(self, hyper: NormalGamma, sd: Values) -> Distribution:
         return Gaussian(hyper.origin, hyper.offset, sd / np.sqrt(hyper.kappa))
+
+    def kernel(self, hyper: NormalGamma) -> GaussianGammaKernel:
+        return GaussianGammaKernel(hyper.origin + hyper.offset, *hyper[2:])
 
     def counts(self, study: Sample) -> dict[str, float]:
         return {"n": study.n}

@@ -358,6 +358,6 @@ def refusal_of(cell):
         return ImproperError, "proper baseline"
     if cell.rule.options.get("quadrature") == "table" and len(cell.family.parameters) > 1:
         return InputError, "additive_statistic"
-    if cell.rule.options.get("quadrature") == "contour" and len(cell.family.parameters) > 1:
+    if cell.rule.options.get("quadrature") == "contour" and not cell.model.built.supports("kernel"):
         return InputError, "kernel"
     return None

@@ -151,7 +151,12 @@ class Arm:
         """Theta's density before the planned data, if the prior's rule gives that in all tails."""
         prior, rule = self.prior, self.prior.problem.settings.quadrature
         has_one = rule.name == "contour" if rule else len(prior.historical) > 1
-        if has_one and isinstance(prior.discount, PerStudy) and prior.problem.bound.kernel():
+        if (
+            has_one
+            and self.is_exact
+            and isinstance(prior.discount, PerStudy)
+            and prior.problem.bound.kernel()
+        ):
             with contextlib.suppress(PowerPriorError):
                 found = (prior.update(self.seen) if self.seen else prior).weighted.posteriors
                 return found if isinstance(found, DensityPosteriors) else None

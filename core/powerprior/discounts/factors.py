@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.discounts.problem import Problem
-from powerprior.interfaces.kernels import BetaKernel, GammaKernel, GaussianKernel
-from powerprior.numerics.charts import Chart, LogChart, LogitChart, PlainChart
+from powerprior.interfaces.kernels import (
+    BetaKernel,
+    GammaKernel,
+    GaussianGammaKernel,
+    GaussianKernel,
+)
+from powerprior.numerics.charts import Chart, LogChart, LogitChart, PlainChart, SpreadChart
 from powerprior.quadrature.interface import Factors
 from powerprior.quadrature.prior import DiscountPrior
 
-CHARTS: dict[type, type[Chart]] = {
+CHARTS: dict[type, type[Chart] | type[SpreadChart]] = {
     BetaKernel: LogitChart,
     GammaKernel: LogChart,
     GaussianKernel: PlainChart,
+    GaussianGammaKernel: SpreadChart,
 }
 
 
@@ -35,19 +39,21 @@ def factors_of(
     current = [study for study in problem.current if model.size(study) != 0]
     history = [problem.historical[k] for k in used]
     kernels = np.array([baseline, *map(problem.bound.kernel, history + current)], float).T
-    kind = CHARTS[type(baseline)]
-    chart = kind(kind.centre(kernels))
+    chart = CHARTS[type(baseline)].around(kernels)
     # Each study's discount is its least value, plus a share of its variable's range.
     low, high = np.transpose([prior.range for prior in priors])
     spans = (sources[used, None] == np.arange(len(priors))) * (high - low)
     least = np.where(sources < 0, fixed, low[sources])[used]
-    exponents, at = chart.exponents(kernels), {model.parameters[0]: np.float64(chart.origin)}
+    exponents, at = (
+        chart.exponents(kernels),
+        dict(zip(model.parameters, np.array(chart.origins), strict=True)),
+    )
     past, now = exponents[:, 1 : 1 + len(used)], exponents[:, 1 + len(used) :]
     constants = None
     if not normalized:
         logs = np.array([model.log_likelihood(study, at) for study in history])
         density = problem.bound.at(np.zeros(len(sources))).log_joint(at)
-        start = density + math.log(chart.axis.stretch(chart.origin)) + logs @ least
+        start = density + chart.log_stretch + logs @ least
         constants = np.append(start, logs @ spans)
     log_constant = float(sum(model.log_likelihood(study, at) for study in current))
     start = exponents[:, 0] + past @ least

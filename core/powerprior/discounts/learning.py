@@ -17,7 +17,7 @@ import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.discounts.factors import factors_of
-from powerprior.discounts.problem import Problem, Weighted
+from powerprior.discounts.problem import Problem, Settings, Weighted
 from powerprior.discounts.sums import Sums
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
@@ -187,10 +187,8 @@ class Learning:
             if key not in seen:
                 nodes = integral.nodes
                 found: Posteriors
-                if integral.density and integral.means:
-                    means = functools.partial(self._discount_means, integral.means)
-                    own = self._at(nodes).error
-                    found = DensityPosteriors(model, integral.density, means, own)
+                if integral.densities:
+                    found = self._integrated_out(integral)
                 else:
                     found = bound.expand(nodes, current) if integral.condensed else self._at(nodes)
                 draw = functools.partial(self._draw, integral.marginals)
@@ -213,7 +211,7 @@ class Learning:
             condense=lambda nodes: bound.condense(self._floored(nodes), current),
         )
         if integrand.factors and limits:
-            factors = attrs.evolve(integrand.factors, limits=limits[model.parameters[0]])
+            factors = attrs.evolve(integrand.factors, limits=tuple(limits.values()))
             integrand = attrs.evolve(integrand, factors=factors)
         name, integral = self.integrate(integrand)
         highest = self.discounts(self._ends[:1])
@@ -229,14 +227,24 @@ class Learning:
             quadrature=name,
             dimension=len(self.priors),
             decay=self.decay,
-            over_nodes=self._over_nodes if integral.density else None,
+        )
+
+    def _integrated_out(self, integral: Integral) -> DensityPosteriors:
+        means = integral.means and functools.partial(self._discount_means, integral.means)
+        error = self._at(integral.nodes).error
+        return DensityPosteriors(
+            self.problem.model, integral.densities, self._over_nodes, means, error
         )
 
     def _discount_means(self, means: Callable[[Array], Array], places: Array) -> Array:
         return self.discounts(means(places).T).T
 
-    def _over_nodes(self) -> Weighted:
-        settings = attrs.evolve(self.problem.settings, quadrature=None)
+    def _over_nodes(self) -> tuple[Posteriors, Array]:
+        return self._by_other_rules.posteriors, self._by_other_rules.weights
+
+    @functools.cached_property
+    def _by_other_rules(self) -> Weighted:
+        settings = Settings(seed=self.problem.settings.seed)
         other = attrs.evolve(self, problem=attrs.evolve(self.problem, settings=settings))
         vars(other)["factors"] = None
         return other.solve()
@@ -256,14 +264,15 @@ class Learning:
         settings = self.problem.settings
         name, best = "", None
         for rule in [settings.quadrature] if settings.quadrature else default_rules(integrand):
-            if best and best.error <= (settings.tolerance or max(rule.aim, _GOOD_ENOUGH)):
+            aim = settings.tolerance or rule.aim_for(integrand)
+            enough = settings.tolerance or max(aim, _GOOD_ENOUGH)
+            if not (best and best.error <= enough):
+                rule.check(integrand)
+                integral = rule.integrate(integrand, aim, settings.seed)
+                if not (best and best.error <= integral.error):
+                    name, best = rule.name, integral
+            if best.error <= enough:
                 break
-            rule.check(integrand)
-            integral = rule.integrate(integrand, settings.tolerance or rule.aim, settings.seed)
-            if not (best and best.error <= integral.error):
-                name, best = rule.name, integral
-            if best.error <= (settings.tolerance or _GOOD_ENOUGH):
-                break  # before the other rules are loaded
         assert best is not None
         settings.require(best.error, f"the quadrature rule {name!r}")
         if math.isnan(best.log_value):

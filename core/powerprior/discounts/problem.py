@@ -25,8 +25,10 @@ from powerprior.interfaces.prediction import predictives
 from powerprior.interfaces.study import Study
 from powerprior.quadrature.interface import Quadrature
 
-#: With no tolerance given, a rule aims at its own, and a result worse than this is refused.
+#: With no tolerance given, every rule aims at this or better, and a worse result has a caution.
 DEFAULT_TOLERANCE = 1e-3
+#: An error so large leaves nothing to report.
+_USELESS = 0.1
 
 
 @attrs.frozen
@@ -46,15 +48,15 @@ class Settings:
 
     @property
     def allowed(self) -> float:
-        """The largest error to accept."""
+        """The largest error to be content with."""
         return self.tolerance or DEFAULT_TOLERANCE
 
     def require(self, error: float, source: str) -> None:
-        """Refuse an error above that."""
-        if self.strict and not error <= self.allowed:
+        """Refuse an error above the tolerance that was asked for, or one that leaves no result."""
+        if self.strict and not error <= (self.tolerance or _USELESS):
             raise ToleranceError(
-                f"the tolerance {self.allowed:g} cannot be met: {source} reached {error:.1e}. "
-                "Give a larger tolerance."
+                f"the tolerance {self.tolerance or _USELESS:g} cannot be met: {source} reached "
+                f"{error:.1e}. Give a larger tolerance."
             )
 
 
@@ -268,8 +270,6 @@ class Weighted:
         limits: For each parameter, a mean or variance that diverges although the finite sum does
             not.
         decay: `Learning.decay`, where discounts are continuous.
-        over_nodes: Where `posteriors` is one density with the discounts integrated out, gives the
-            same answer as a mixture over nodes.
     """
 
     problem: Problem
@@ -283,7 +283,6 @@ class Weighted:
     dimension: int = 0
     limits: dict[str, Limits] = attrs.Factory(dict)
     decay: Callable[[Array], float] | None = None
-    over_nodes: Callable[[], Weighted] | None = None
     #: Distributions already built, each with the posteriors and weights that it is of.
     _known: dict[str, tuple[Posteriors, Array, Distribution]] = attrs.field(factory=dict)
 
@@ -327,7 +326,5 @@ class Weighted:
             The distribution of each outcome, by name.
         """
         model = self.problem.model
-        if self.over_nodes and model.supports("predictive") and not model.supports("sampling"):
-            return self.over_nodes().predictives(planned)
         limits = self.limits.get(model.parameters[0], (None, None))
         return predictives(model, self.posteriors, planned, self.weights, limits, self.draw)

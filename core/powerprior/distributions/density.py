@@ -38,6 +38,8 @@ class Density(Distribution):
     limits: Limits = (None, None)
     #: The places between which `log_function` can be asked.
     reach: tuple[float, float] = (-1e12, 1e12)
+    #: If this is a mean, the expected variance of one unit of data around it.
+    unit_variance: float | None = None
 
     def support(self) -> tuple[float, float]:
         return self.axis.ends
@@ -98,9 +100,9 @@ class Density(Distribution):
         return np.float64(self._moments[1])
 
     @property
-    def sensitivity(self) -> float:
-        """The most that an error of 1 in a probability moves a figure, in SDs."""
-        return max(1.0, self.panels.sensitivity(self._offsets, LEVELS) / self.figures.spread)
+    def sensitivities(self) -> Array:
+        """How far an error of 1 in a probability moves each quantile of `figures`, in SDs."""
+        return self.panels.sensitivities(self._offsets, LEVELS) / self.figures.spread
 
     def _logpdf(self, x: Values) -> Values:
         # At an end of the range the density is its limit there.
@@ -115,19 +117,6 @@ class Density(Distribution):
 
     def _sf(self, x: Values) -> Values:
         return self.tail(self.place(x), True)
-
-    def times(self, log_factor: Callable[[Array], Values]) -> Density:
-        """This times a function of the value. The new `panels.log_total` is the log of its mean."""
-        product = functools.partial(self._log_product, log_factor)
-        edges = np.union1d(self.panels.mesh.edges, self.table.extent)
-        with np.errstate(all="ignore"):
-            stretched = functools.partial(self.zoom.stretched, product)
-            panels = Panels.fit(stretched, edges, self.tolerance)
-        return attrs.evolve(self, panels=panels, log_function=product, limits=(None, None))
-
-    def _log_product(self, log_factor: Callable[[Array], Values], places: Array) -> Array:
-        values = self.value(places).clip(*self.axis.inverse(self.axis.reach()))
-        return np.asarray(self.log_density(places) + log_factor(values))
 
     def _solve(self, tail: Array, *, upper: bool) -> Array:
         return np.asarray(self.value(self.quantile_places(tail, upper)))

@@ -24,6 +24,7 @@ from powerprior.basics.text import number
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.atoms import Simulated
 from powerprior.distributions.base import Distribution
+from powerprior.distributions.density import Density
 from powerprior.errors import UnsupportedError
 from powerprior.fitting.joint import JointDistribution
 from powerprior.interfaces.likelihood import Model
@@ -76,6 +77,8 @@ def moment_size(
     is_known = 0 < variance < math.inf
     if model.supports("moment_size"):
         return float(model.moment_size(mean, variance)) if is_known else math.nan
+    if isinstance(theta, Density) and theta.unit_variance is not None:
+        return float(theta.unit_variance / variance) if is_known else math.nan
     if first in model.outcome_fields and predict is not None:
         # One unit's outcome estimates theta, and varies by its own noise and by the prior.
         unit = predict(model.planned(1))[first]

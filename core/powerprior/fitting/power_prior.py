@@ -481,7 +481,7 @@ def fit(
             as the prior, or a number or `Learned` for each study, as a list or by label. The
             default gives each study its own uniform discount.
         tolerance: The largest numerical error to accept. By default each quadrature rule aims at
-            its own accuracy, and an error above 1e-3 is refused.
+            its own accuracy, 1e-3 or better, and the fit states the error that it reached.
         quadrature: A quadrature rule or its name, in place of the automatic choice.
         seed: Seeds a quasi-random rule. The default is 0.
 

@@ -26,6 +26,10 @@ EXTERNAL = (
     "An arm has no current patients, so it rests on its history alone. Nothing can check that "
     "history against the trial or inform its discount, and any bias in it passes into the result."
 )
+_ROUGH = (
+    "The integration stopped at a numerical error of {}, so digits below that are not to be "
+    "trusted. A shared or fixed discount is integrated far more closely."
+)
 HEADINGS = ["Mean", "SD", "2.5%", "Median", "97.5%"]
 #: A discount has barely moved if its mean moved less than this many prior SDs, and its SD by less
 #: than this share. Perfect agreement under a uniform prior moves the mean by 0.1 to 0.6.
@@ -78,6 +82,8 @@ class Summary(Printable):
             conflict = self.conflict
             said = [Text(conflict)] if isinstance(conflict, str) else conflict.blocks()
             yield from itertools.takewhile(lambda block: not isinstance(block, Detail), said)
+        if self.numerical_error > self.problem.settings.allowed:
+            yield Text(_ROUGH.format(error_text(self.numerical_error)), "caution")
         yield from external([self.problem])
         yield from cautions(self.heterogeneity, self.model_checks)
         yield from map(Text, self.discount_notes)

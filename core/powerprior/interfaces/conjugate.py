@@ -12,7 +12,7 @@ import numpy as np
 from powerprior.basics.arrays import Array, Values
 from powerprior.distributions.base import Distribution
 from powerprior.interfaces.bound import BoundModel, Posteriors
-from powerprior.interfaces.kernels import GaussianKernel, Kernel
+from powerprior.interfaces.kernels import Kernel
 from powerprior.interfaces.likelihood import Likelihood, Parameters
 from powerprior.interfaces.study import Study, StudyT, optional
 
@@ -161,7 +161,7 @@ class ConjugateLikelihood(Likelihood[StudyT], Generic[StudyT, HyperT]):
 
     @optional
     def kernel(self, hyper: HyperT) -> Kernel:
-        """The shape of the one parameter's density, if it is one that the contour rule knows.
+        """The shape of the parameters' density, if it is one that the contour rule knows.
 
         It selects that rule, the fastest for many studies and for designs. The rule calls `update`
         with a weight far above 1.
@@ -170,7 +170,7 @@ class ConjugateLikelihood(Likelihood[StudyT], Generic[StudyT, HyperT]):
             hyper: Hyperparameters with no leading axes. They may be improper.
 
         Returns:
-            A `BetaKernel`, `GammaKernel` or `GaussianKernel`.
+            A `BetaKernel`, `GammaKernel`, `GaussianKernel` or `GaussianGammaKernel`.
         """
         raise self.lacks("kernel")
 
@@ -264,8 +264,8 @@ class ConjugateBound(BoundModel):
             return base
         # Beside so heavy a study the baseline rounds away, and takes none of its digits along.
         heavy = model.kernel(model.update(self.start, study, _HEAVY))
-        first, second = ((x - y) / _HEAVY for x, y in zip(heavy, base, strict=True))
-        return type(base)(heavy[0] if isinstance(base, GaussianKernel) else first, second)
+        added: list[Any] = [(x - y) / _HEAVY for x, y in zip(heavy, base, strict=True)]
+        return type(base)(heavy[0] if base._fields[0] == "mean" else added[0], *added[1:])
 
     def only(self, kept: Sequence[int], fixed: Array) -> BoundModel:
         studies = tuple(self.historical[index] for index in kept)

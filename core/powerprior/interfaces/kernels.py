@@ -1,7 +1,7 @@
 """The shapes of density that the contour rule can integrate many discounts out of.
 
-A model names one in `kernel`. Each field must change in proportion to a study's weight, except the
-Gaussian's mean, whose product with the precision does.
+A model gives one in `kernel`. A study's weighted likelihood then multiplies it by another of the
+same shape.
 """
 
 from __future__ import annotations
@@ -45,4 +45,22 @@ class GaussianKernel(NamedTuple):
     precision: float
 
 
-Kernel: TypeAlias = BetaKernel | GammaKernel | GaussianKernel
+class GaussianGammaKernel(NamedTuple):
+    """The density of two parameters, a mean and then the SD of one unit of data around it.
+
+    1 / sd ** 2 is gamma, and given the SD the mean is Gaussian.
+
+    Attributes:
+        mean: The centre of the mean.
+        size: The mean's variance is sd ** 2 over this, which is 0 or more and counts units of data.
+        shape: The gamma's shape.
+        rate: Its rate, 0 or more.
+    """
+
+    mean: float
+    size: float
+    shape: float
+    rate: float
+
+
+Kernel: TypeAlias = BetaKernel | GammaKernel | GaussianKernel | GaussianGammaKernel

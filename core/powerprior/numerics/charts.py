@@ -36,6 +36,19 @@ class Chart(abc.ABC):
     #: The lowest and highest place at which the features are still floats.
     reach: ClassVar[tuple[float, float]]
 
+    @classmethod
+    def around(cls, kernels: Array) -> Chart:
+        return cls(cls.centre(kernels))
+
+    @property
+    def origins(self) -> tuple[float, ...]:
+        return (self.origin,)
+
+    @property
+    def log_stretch(self) -> float:
+        """What turns the log density of theta at the origin into that of the place."""
+        return math.log(self.axis.stretch(self.origin))
+
     @staticmethod
     @abc.abstractmethod
     def centre(kernels: Array) -> float:
@@ -196,9 +209,59 @@ class PlainChart(Chart):
         return np.array([1j * v, v * (v / 2 - 1j * crossings)]), measure
 
 
+@attrs.frozen
+class SpreadChart:
+    """A mean and an SD. The places are the mean in SDs from the origin's, and the SD's log ratio.
+
+    There are four features, which are those of r = 1 / sd and z = mean / sd in the origin's units.
+    """
+
+    origins: tuple[float, float]
+
+    axes = PlainChart.axis, LogChart.axis
+
+    @classmethod
+    def around(cls, kernels: Array) -> SpreadChart:
+        means, sizes, shapes, scales = kernels
+        mean = float(means[sizes.argmax()])
+        squares = scales.sum() + sizes @ (means - mean) ** 2 / 2
+        return cls((mean, math.sqrt(squares / (shapes.sum() + 0.5))))
+
+    @property
+    def units(self) -> tuple[float, float]:
+        """What turns each place into that of the parameter's own axis."""
+        return self.origins[1], 1.0
+
+    @property
+    def log_stretch(self) -> float:
+        return 2 * math.log(self.origins[1])
+
+    def exponents(self, kernels: Array) -> Array:
+        """The first kernel is a density, and the others are likelihoods."""
+        (mean, sd), (means, sizes, shapes, scales) = self.origins, kernels
+        gaps, shapes = (means - mean) / sd, shapes + 0.5 * (np.arange(len(shapes)) == 0)
+        return np.array([shapes, scales / sd**2 + sizes * gaps * gaps / 2, sizes * gaps, sizes])
+
+    @staticmethod
+    def points(places: Array) -> Array:
+        """r and z at places."""
+        return np.asarray(np.exp(-places[1]) * np.array([np.ones(places[0].shape), places[0]]))
+
+    @staticmethod
+    def features(points: Array) -> Array:
+        r, z = points
+        return np.array([2 * np.log(r), 1 - r * r, r * z, z * z / -2])
+
+    @staticmethod
+    def peak(exponents: Array) -> Array:
+        """The point at which a kernel is highest."""
+        a, b, s, n = exponents
+        r = np.sqrt(a / (b - s * s / (2 * n)))
+        return np.array([r, r * s / n])
+
+
 def combined(exponents: Array, features: Array) -> Array:
     """`exponents.T @ features` for real exponents, without BLAS, whose threads would slow it."""
-    first, second = features.view(float)
-    total = np.multiply.outer(exponents[0], first)
-    total += np.multiply.outer(exponents[1], second)
+    flat = np.ascontiguousarray(features).view(float)
+    total = np.einsum("f...,fp->...p", exponents, flat, order="C")
     return np.asarray(total.view(features.dtype))

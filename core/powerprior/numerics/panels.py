@@ -104,11 +104,11 @@ class Panels:
         below = self.masses @ _TO_CUMULATIVE + self._mass_before[:, None]
         return np.maximum.accumulate(below.ravel())
 
-    def sensitivity(self, values: Array, levels: Array) -> float:
-        """The most that a quantile of `values`, given at the nodes, moves with its level."""
+    def sensitivities(self, values: Array, levels: Array) -> Array:
+        """How fast each quantile of `values`, given at the nodes, moves with its level."""
         below, flat = self._cumulative, values.ravel()
         after = below.searchsorted(levels)
-        return float(((flat[after] - flat[after - 1]) / (below[after] - below[after - 1])).max())
+        return np.asarray((flat[after] - flat[after - 1]) / (below[after] - below[after - 1]))
 
     def quantiles(self, shares: Array) -> Array:
         """The points below which these shares of the integral lie."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from powerprior.numerics.charts import Chart
 from powerprior.quadrature.adaptive import Adaptive
 from powerprior.quadrature.interface import Integrand, Quadrature
 
@@ -14,17 +15,20 @@ def default_rules(integrand: Integrand) -> Iterator[Quadrature]:
     if count == 1:
         yield Adaptive()
         return
-    if integrand.factors:
-        from powerprior.quadrature.contour.rule import Contour
+    from powerprior.quadrature.contour.rule import Contour
 
-        yield Contour()
+    is_first = integrand.factors and isinstance(integrand.factors.chart, Chart)
+    yield from [Contour()] if is_first else []
     from powerprior.quadrature.nested import Nested
     from powerprior.quadrature.product import Product
+
+    yield from [Product()] if count <= Product.most_discounts else []
+    yield from [Nested()] if count == 2 else []
+    yield from [Contour()] if integrand.factors and not is_first else []
     from powerprior.quadrature.quasi_monte_carlo.rule import QuasiMonteCarlo
     from powerprior.quadrature.table.rule import TableRule
 
-    yield from [Product()] if count <= Product.most_discounts else []
-    yield from [Nested()] if count == 2 else [TableRule()] if integrand.plane else []
+    yield from [TableRule()] if integrand.plane and count > 2 else []
     yield QuasiMonteCarlo()
 
 

@@ -22,7 +22,7 @@ from powerprior.distributions.base import LEVELS, Distribution
 from powerprior.distributions.density import Density
 from powerprior.distributions.mixture import Limits, Mixture
 from powerprior.errors import InputError
-from powerprior.numerics.charts import Chart
+from powerprior.numerics.charts import Chart, SpreadChart
 from powerprior.quadrature.prior import DiscountPrior
 
 #: No rule claims less: special functions and root finding are good to about this.
@@ -42,9 +42,9 @@ class Integral:
         error: The estimated error.
         converged: Whether that is within the tolerance that was asked for.
         condensed: Whether `nodes` have been through `Integrand.condense`.
-        density: The parameter's own distribution, from a rule that works on `Integrand.factors`.
+        densities: Each parameter's distribution, from a rule that works on `Integrand.factors`.
             There is then one node, which holds the discounts' means.
-        means: With `density`: takes its places, and gives a row of each discount's mean there.
+        means: With one density: takes its places, and gives a row of each discount's mean there.
     """
 
     log_value: float
@@ -54,7 +54,7 @@ class Integral:
     error: float = 0.0
     converged: bool = True
     condensed: bool = False
-    density: Density | None = None
+    densities: tuple[Density, ...] = ()
     means: Callable[[Array], Array] | None = None
 
     @classmethod
@@ -114,17 +114,23 @@ class Factors:
         log_constant: Their log likelihood at the chart's origin.
         constants: For a prior that is not normalized, the log density of the baseline there, and
             then each column's log likelihood.
-        limits: The parameter's mean and variance, where they diverge.
+        limits: Each parameter's mean and variance, where they diverge.
     """
 
-    chart: Chart
+    chart: Chart | SpreadChart
     priors: tuple[DiscountPrior, ...]
     baseline: Array
     studies: Array
     current: Array
     log_constant: float
     constants: Array | None = None
-    limits: Limits = (None, None)
+    limits: tuple[Limits, ...] = ((None, None),) * 2
+
+    @property
+    def squares(self) -> Array:
+        """How each discount's square enters the factor in front of a contour integral."""
+        is_quadratic = isinstance(self.chart, SpreadChart) and self.constants is None
+        return np.asarray(self.studies[0] * self.studies[-1] * is_quadratic)
 
 
 def _no_gaps(estimate: Integral, check: Integral) -> Array:
@@ -195,6 +201,22 @@ class Quadrature(abc.ABC):
     name: ClassVar[str]
     aim: ClassVar[float] = 1e-8
     most_discounts: ClassVar[float] = math.inf
+
+    def aim_for(self, integrand: Integrand) -> float:
+        """The error to aim for when the user gives no tolerance.
+
+        Args:
+            integrand: What a fit is about to integrate.
+
+        Returns:
+            By default `aim`, whatever the integrand.
+
+        Examples:
+            >>> from powerprior.plugin import Integrand
+            >>> pp.Grid().aim_for(Integrand((pp.Learned().prior,), lambda a, rest: -a[:, 0]))
+            1e-08
+        """
+        return self.aim
 
     def check(self, integrand: Integrand) -> None:
         """Refuse an integrand that the rule cannot take.

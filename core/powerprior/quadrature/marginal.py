@@ -100,7 +100,7 @@ class Discount(Distribution):
     @property
     def stretch(self) -> float:
         """The most that an error of 1 in a probability moves one of those."""
-        return max(1.0, 2 * self.panels.sensitivity(self.nodes, LEVELS))
+        return max(1.0, 2 * float(self.panels.sensitivities(self.nodes, LEVELS).max()))
 
     @functools.cached_property
     def _moments(self) -> tuple[Values, Values]:

@@ -170,10 +170,10 @@ def borrowed(side: ArmOutcomes) -> Array:
 
 def _at(arm: Arm, outcomes: Array) -> Array:
     """`borrowed_by` for each of the rising outcomes, as columns."""
-    if not (arm.table and arm.planned):
+    if not (arm.table and arm.table.discount_means and arm.planned):
         return np.array([borrowed_by(arm.quick_fit(each), None) for each in outcomes.tolist()]).T
     block, prior, name = block_of(arm, outcomes), arm.prior, arm.model.parameters[0]
-    places, shift = block.mesh.nodes.ravel(), arm.axis.link(arm.table.density.origin)
+    places, shift = block.mesh.nodes.ravel(), arm.axis.link(arm.table.densities[0].origin)
     weights = (block.densities * block.mesh.weights).reshape(len(outcomes), -1)
     means, columns = times(weights, arm.table.discount_means(places - shift).T), []
     theta = arm.axis.inverse(places)

@@ -48,7 +48,7 @@ def _block(arm: Arm, outcomes: Array) -> OutcomePosteriors:
 
 
 def _reweighted(arm: Arm, table: DensityPosteriors, outcomes: Array) -> OutcomePosteriors:
-    prior = table.density
+    prior = table.densities[0]
     axis, shift = arm.axis, prior.axis.link(prior.origin)
 
     def log_densities(places: Array) -> Array:

@@ -29,7 +29,7 @@ def moments(prior: DiscountPrior, t: Array, log_unit: Array, size: int) -> Array
         return _uniform(t, log_unit)
     flat, units = t.ravel(), log_unit.ravel()
     found = np.empty((3, len(flat)), t.dtype)
-    for chosen, own, mirror, level in groups(flat, size):
+    for chosen, own, mirror, level in groups(flat, size, 3):
         sums = np.zeros((3, own.view(float).size))
         for weights, terms in zip(
             panel_weights(prior, mirror, level, size), sweep(own, level, size), strict=False

@@ -18,9 +18,9 @@ from powerprior.numerics.chebyshev import PanelRule
 _TERMS, _TAYLOR_UP_TO = 28, 4.0  # in |a t|
 #: Squaring doubles the rounding, so values of t that differ by more octaves go separately.
 _MOST_SQUARINGS = 14
-#: Exponentials, and multiplications in a product of matrices, that stay in the cache and on one
-#: thread. Beside other workers BLAS's threads cost a factor of eight.
-_BLOCK, _PIECE = 20_000, 2**18
+#: Multiplications in a product of matrices that BLAS keeps on one thread. Beside other workers its
+#: threads cost a factor of eight.
+_PIECE = 250_000
 #: Past this real part the mass lies near a = 1, so the panels start from there.
 _MIRRORED_FROM = 6.0
 #: Octaves from the top that can be held. With |t| beyond that the exponential is taken as 0.
@@ -40,15 +40,19 @@ def _taylor(size: int) -> Array:
     return np.asarray(np.append(shares, 1)[:, None] ** orders / special.factorial(orders))
 
 
-def groups(t: Array, size: int) -> Iterator[tuple[Array, Array, bool, int]]:
-    """Splits the values for `sweep`: their indices, t or -t, whether it is -t, and the level."""
+def groups(t: Array, size: int, sums: int) -> Iterator[tuple[Array, Array, bool, int]]:
+    """Splits the values for `sweep`: their indices, t or -t, whether it is -t, and the level.
+
+    So many `sums` will be taken over each group.
+    """
+    block = _PIECE // (2 * size * max(sums, 6))
     is_mirrored = t.real > _MIRRORED_FROM
     levels = np.minimum(np.frexp(np.maximum(np.abs(t) / _TAYLOR_UP_TO, 1))[1], MOST_LEVELS)
     kinds = levels // _MOST_SQUARINGS * 2 + is_mirrored
     for kind in np.flatnonzero(np.bincount(kinds)).tolist():
         members = np.flatnonzero(kinds == kind)
-        for start in range(0, len(members), _BLOCK // size):
-            chosen, mirror = members[start : start + _BLOCK // size], bool(kind % 2)
+        for start in range(0, len(members), block):
+            chosen, mirror = members[start : start + block], bool(kind % 2)
             yield chosen, -t[chosen] if mirror else t[chosen], mirror, int(levels[chosen].max())
 
 

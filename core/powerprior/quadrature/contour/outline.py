@@ -1,4 +1,4 @@
-"""A first look at where the posterior lies, by the saddle-point approximation (Daniels, 1954)."""
+"""A first look at where one parameter's posterior lies, by the saddle-point approximation."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ import numpy as np
 from powerprior.basics.arrays import Array
 from powerprior.basics.axes import Zoom
 from powerprior.errors import ToleranceError
-from powerprior.quadrature.contour.saddle import Tilts
+from powerprior.numerics.charts import Chart
+from powerprior.quadrature.contour.line_saddle import LineSaddle
+from powerprior.quadrature.contour.prior_density import unnormalized
+from powerprior.quadrature.contour.tilts import Tilts
 from powerprior.quadrature.interface import Factors
 
 _LADDER = np.sinh(np.linspace(-3.6, 3.6, 19))
@@ -27,15 +30,15 @@ class Outline(NamedTuple):
     crossings: Array
 
 
-def outline(tilts: Tilts, tolerance: float) -> Outline:
+def outline(tilts: Tilts, chart: Chart, tolerance: float) -> Outline:
     """Panels that hold all but a negligible part of the posterior, and of its finite moments."""
-    factors, chart = tilts.factors, tilts.factors.chart
-    new, known = _first_places(factors), np.empty((4, 0))
+    factors = tilts.factors
+    new, known = _first_places(factors, chart), np.empty((4, 0))
     for _ in range(12):
         new = np.setdiff1d(new.clip(*chart.reach), known[0])
         if not len(new):
             break
-        known = np.hstack([known, _sketch(tilts, new)])
+        known = np.hstack([known, _sketch(tilts, chart, new)])
         places, logs, crossings, least_sds = known = known[:, known[0].argsort()]
         best = int(logs.argmax())
         logs, near = logs - logs[best], slice(max(best - 1, 0), best + 2)
@@ -45,7 +48,7 @@ def outline(tilts: Tilts, tolerance: float) -> Outline:
         moves = chart.axis.change(chart.origin, np.append(places, [centre, centre + sd]))
         distances = np.abs((moves[:-2] - moves[-2]) / (moves[-1] - moves[-2]))
         # A little mass counts for more in theta's moments, and in the SD of a small discount.
-        pulls = factors.limits.count(None) * np.log1p(np.nan_to_num(distances, posinf=0))
+        pulls = factors.limits[0].count(None) * np.log1p(np.nan_to_num(distances, posinf=0))
         pulls = np.maximum(pulls, -math.log(min(10 * least_sds[best] + 1e-6, 1)))
         reached = logs + pulls + np.log(np.hypot(1, (places - centre) / sd))
         first, last = np.flatnonzero(reached > math.log(tolerance) - 7)[[0, -1]] + [-1, 1]
@@ -60,9 +63,8 @@ def outline(tilts: Tilts, tolerance: float) -> Outline:
     raise ToleranceError("the contour rule cannot find where the posterior ends")
 
 
-def _first_places(factors: Factors) -> Array:
+def _first_places(factors: Factors, chart: Chart) -> Array:
     """Agreement puts the posterior near the pooled data, and conflict near the current data."""
-    chart = factors.chart
     alone = (factors.baseline + factors.current)[:, None] + chart.padding
     pooled = alone + factors.studies.sum(axis=1, keepdims=True) / 2
     guides = np.hstack([pooled, alone]) if alone[1, 0] > 0 else pooled
@@ -71,17 +73,17 @@ def _first_places(factors: Factors) -> Array:
     return np.ravel(centres[:, None] + widths[:, None] * _LADDER)
 
 
-def _sketch(tilts: Tilts, places: Array) -> Array:
+def _sketch(tilts: Tilts, chart: Chart, places: Array) -> Array:
     """For each place: it, the rough log posterior, the crossing, the least SD of a discount."""
-    factors, features = tilts.factors, tilts.factors.chart.features(places)
-    logs = factors.current @ features
-    if factors.constants is not None:
-        log_moments, _, variances = tilts.real(features)
-        logs += factors.baseline @ features + log_moments.sum(axis=0)
-        return np.array([places, logs, places, np.abs(variances).min(axis=0) ** 0.5])
-    saddle = tilts.saddle(places)
-    logs += saddle.log_heights + np.log(saddle.fronts * saddle.widths)
-    return np.array([places, logs, saddle.crossings, saddle.tilted[1].min(axis=0)])
+    features = chart.features(places)
+    if tilts.factors.constants is None:
+        saddle = LineSaddle.find(tilts, chart, places)
+        logs, crossings, variances = saddle.log_densities(), saddle.crossings, saddle.tilted[2]
+    else:
+        found = unnormalized(tilts, features)
+        logs, crossings, variances = found.logs, places, found.terms.moments[2]
+    logs = logs + tilts.factors.current @ features
+    return np.array([places, logs, crossings, np.abs(variances).min(axis=0) ** 0.5])
 
 
 def _edges(low: float, high: float) -> Array:

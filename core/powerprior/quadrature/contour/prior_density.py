@@ -5,12 +5,13 @@ discounts separate. With m_k = M_k' / M_k, and exponents e_0 for the baseline an
 
     p(theta) = integral of exp(t_0) prod_k M_k(t_k) (e_0 + sum_k m_k e_k) @ measure.
 
-The trapezoid rule converges exponentially on it, in a stretched height. The path's lower half is
-the mirror image of its upper half. Without the normalizer only the product remains.
+The trapezoid rule converges exponentially on it. A mean and an SD take two paths and a quadratic
+factor (see `plane_saddle`). Without the normalizer only the product remains.
 """
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import attrs
@@ -19,12 +20,11 @@ import numpy as np
 from powerprior.basics.arrays import EPSILON, Array
 from powerprior.errors import ToleranceError
 from powerprior.numerics.charts import combined
-from powerprior.quadrature.contour.saddle import Saddle, Tilts
+from powerprior.quadrature.contour.lattices import Level
+from powerprior.quadrature.contour.tilts import Saddle, Tilts
 
-_STEP, _FIRST_POINTS, _MOST_POINTS = 0.3, 12, 28
-_SCALE = 2.4  # in widths of the saddle, up to which the points are about evenly spaced
-_STRETCH = 5.5  # beyond which they spread faster than exponentially
-_MOST_TERMS = 3_000_000  # points times discounts, in one call
+_MOST_TERMS = 4_000_000  # points times discounts, in one call
+_BLOCK = 12_000  # the same at once, to stay in the processor's cache
 
 
 class Terms(NamedTuple):
@@ -38,8 +38,10 @@ class Terms(NamedTuple):
     log_units: Array
     #: How large the term can be when one discount is held to a part of its range.
     bounds: Array
-    #: What a unit of each discount adds to the factor, the factor, and the rest of the term.
+    #: The factor in front: its slope in each discount, the multiple of a discount's square that it
+    #: has for each unit of `Factors.squares`, and its mean. Then the rest of the term.
     loads: Array
+    squares: Array
     factors: Array
     rests: Array
     #: What turns the terms into an estimate of their error.
@@ -61,106 +63,125 @@ class Densities:
     terms: Terms
 
     def discount_means(self) -> Array:
-        """E[a_k | theta], with a row for each discount."""
+        """E[a_k | theta] for one parameter, with a row for each discount."""
         terms = self.terms
         _, means, variances = terms.moments
         parts = (terms.rests * (means * terms.factors + variances * terms.loads)).real
         return np.array([np.bincount(terms.owners, row, len(self.logs)) for row in parts])
 
 
-def densities(
-    tilts: Tilts, places: Array, tolerance: float, starts: Array | None = None
-) -> Densities:
-    """The prior's density of each place, to a relative `tolerance`."""
-    if tilts.factors.constants is not None:
-        return _unnormalized(tilts, places)
-    saddle, count = tilts.saddle(places, starts), len(places)
-    first, numbers = _first_terms(tilts, saddle, tolerance)
-    first.rests[numbers == 0] /= 2
-    values, sizes = np.zeros((2, count, _MOST_POINTS))
-    values[first.owners, numbers] = (first.rests * first.factors).real
-    sizes[first.owners, numbers] = first.bounds.max(axis=0)
-    sums, coarse, coarser = (step * values[:, ::step].sum(axis=1) for step in (1, 2, 4))
+def densities(saddle: Saddle, tolerance: float | Array) -> Densities:
+    """The prior's density at each theta of `saddle`, to a relative `tolerance`."""
+    lattices, count = saddle.lattices, saddle.gaps.shape[1]
+    tolerances, log_guesses = np.broadcast_to(tolerance, count), saddle.log_densities()
+    units = np.exp(saddle.log_heights - log_guesses)  # which bring each sum near 1
+    parts, points, sizes = _first_terms(saddle, units, tolerances)
+    level = lattices.level(0, lattices.bands[-1])
+    values, depths = _values(parts), level.depths[points]
+    owners = np.concatenate([part.owners for part in parts])
+    sums, coarse, coarser = (2**k * np.bincount(owners, values * (depths >= k)) for k in range(3))
     # Finer steps go only as far as the terms count.
-    reaches = _MOST_POINTS - (sizes > tolerance / 5)[:, ::-1].argmax(axis=1)
-    left_out = np.vecdot(sizes, np.arange(_MOST_POINTS) >= reaches[:, None])
-    left_out += sizes[:, -1] + 50 * EPSILON * sizes.sum(axis=1)
+    shells = np.arange(1, sizes.shape[1] + 1)
+    reaches = (shells * (sizes > tolerances[:, None] / 5)).max(axis=1, initial=1)
+    left_out = np.vecdot(sizes, shells > reaches[:, None]) + sizes[:, -1]
     changes = np.abs(1 - coarse / sums)
     gains = _gains(changes, np.abs(1 - coarser / sums))
-    parts, halvings = [(first, numbers % 2 - 1)], 0
+    born, number = [-depths], 0
     levels, active, spent = np.zeros(count, int), np.arange(count), 0
-    while len(active := active[~(changes[active] * gains[active] < tolerance)]):
-        points = reaches[active] << halvings
-        spent += points.sum() * len(first.powers)
+    while len(active := active[~(changes * gains < tolerances)[active]]):
+        number += 1
+        spent += (
+            (reaches[active] ** lattices.axes).sum() * saddle.tilted.shape[1] * 2 ** (number - 1)
+        )
         if spent > _MOST_TERMS or not np.isfinite(sums).all():
             raise ToleranceError("the studies are too far apart for the contour rule")
-        starts, halvings = points.cumsum() - points, halvings + 1
-        heights = (2 * (np.arange(points.sum()) - starts.repeat(points)) + 1) * _STEP / 2**halvings
-        more = _terms(tilts, saddle, active.repeat(points), heights)
-        added = np.add.reduceat((more.rests * more.factors).real, starts) / 2**halvings
+        level = lattices.level(number, int(reaches[active].max()))
+        counts = level.shells.searchsorted(reaches[active])
+        starts = counts.cumsum() - counts
+        points = np.arange(counts.sum()) - starts.repeat(counts)
+        more = _terms(saddle, units, active.repeat(counts), level, points)
+        added = np.add.reduceat(_values(more), starts) / 2**number
         finer = sums[active] / 2 + added
         change = np.abs(1 - sums[active] / finer)
         gains[active] = _gains(change, changes[active])
-        sums[active], changes[active], levels[active] = finer, change, halvings
-        parts.append((more, np.full(len(heights), halvings)))
-    terms = Terms.joined([part for part, _ in parts])
+        sums[active], changes[active], levels[active] = finer, change, number
+        parts += more
+        born.append(np.full(len(points), number))
+    terms = Terms.joined(parts)
     weights = (0.5**levels / sums)[terms.owners]
     terms.rests[:] *= weights
     terms.bounds[:] *= weights
-    is_latest = np.concatenate([level for _, level in parts]) == levels[terms.owners]
+    is_latest = np.concatenate(born) == levels[terms.owners]
     terms.doubts[:] = np.where(is_latest, 1, -1) * gains[terms.owners]
-    logs = saddle.log_heights + np.log(2 * _STEP * _SCALE * saddle.widths * saddle.fronts * sums)
-    return Densities(logs, changes * gains + left_out / sums, terms)
+    errors = changes * gains + (left_out + 50 * EPSILON * sizes.sum(axis=1)) / sums
+    return Densities(log_guesses + np.log(sums), errors, terms)
 
 
-def _first_terms(tilts: Tilts, saddle: Saddle, tolerance: float) -> tuple[Terms, Array]:
-    """Points one step apart, and their numbers. Paths that have not died away get more."""
-    count = len(saddle.widths)
-    owners, numbers = np.divmod(np.arange(count * _FIRST_POINTS), _FIRST_POINTS)
-    near = _terms(tilts, saddle, owners, numbers * _STEP)
-    last = near.bounds[:, _FIRST_POINTS - 1 :: _FIRST_POINTS].max(axis=0)
-    if not len(alive := np.flatnonzero(last > tolerance / 5)):
-        return near, numbers
-    further = np.tile(np.arange(_FIRST_POINTS, _MOST_POINTS), len(alive))
-    far = _terms(tilts, saddle, alive.repeat(_MOST_POINTS - _FIRST_POINTS), further * _STEP)
-    return Terms.joined([near, far]), np.append(numbers, further)
+def _first_terms(
+    saddle: Saddle, units: Array, tolerances: Array
+) -> tuple[list[Terms], Array, Array]:
+    """The first level's terms as far as each path lives, their points, and each shell's size."""
+    bands = saddle.lattices.bands
+    level, alive = saddle.lattices.level(0, bands[-1]), np.arange(len(units))
+    parts, numbers, sizes = [], [], np.zeros((len(units), bands[-1]))
+    for inner, outer in itertools.pairwise((0, *bands)):
+        starts = level.shells.searchsorted(np.arange(inner, outer + 1))
+        band = np.arange(starts[0], starts[-1])
+        numbers.append(np.tile(band, len(alive)))
+        more = _terms(saddle, units, alive.repeat(len(band)), level, numbers[-1])
+        parts += more
+        bounds = np.concatenate([part.bounds.max(axis=0) for part in more]).reshape(len(alive), -1)
+        sizes[alive, inner:outer] = np.add.reduceat(bounds, starts[:-1] - starts[0], axis=1)
+        if not len(alive := alive[sizes[alive, outer - 1] > tolerances[alive] / 5]):
+            break
+    return parts, np.concatenate(numbers), sizes
 
 
 def _gains(change: Array, before: Array) -> Array:
-    """The error over the last change. A halving should square the error; this expects less."""
+    """The error over the last change. A level should square the error; this expects less."""
     return np.asarray(np.minimum(np.fmax(change / before, 5 * np.sqrt(change)), 1))
 
 
-def _terms(tilts: Tilts, saddle: Saddle, owners: Array, heights: Array) -> Terms:
-    factors, square = tilts.factors, (heights / _STRETCH) ** 2
-    grown = np.exp(heights * (1 + square))
-    v = (grown - 1 / grown) * (_SCALE / 2) * saddle.widths[owners]
-    moves, measure = factors.chart.path(saddle.crossings[owners], v)
+def _terms(saddle: Saddle, units: Array, owners: Array, level: Level, points: Array) -> list[Terms]:
+    step = max(_BLOCK // saddle.tilted.shape[1], 500)
+    blocks = (slice(start, start + step) for start in range(0, len(owners), step))
+    return [_block(saddle, units, owners[at], level, points[at]) for at in blocks]
+
+
+def _values(parts: list[Terms]) -> Array:
+    return np.concatenate([(part.rests * part.factors).real for part in parts])
+
+
+def _block(saddle: Saddle, units: Array, owners: Array, level: Level, points: Array) -> Terms:
+    tilts, factors = saddle.tilts, saddle.tilts.factors
+    moves, measure = saddle.path(owners, level.offsets.take(points, axis=1))
     powers = tilts.powers(saddle.gaps.take(owners, axis=1) - moves)
-    log_units, sds = saddle.tilted.take(owners, axis=-1)
+    log_units = saddle.tilted[0].take(owners, axis=1)
     moments = tilts.moments(powers, log_units)
-    measure /= saddle.fronts[owners]
-    measure *= (grown + 1 / grown) * (0.5 + 1.5 * square)
-    loads = combined(factors.studies, measure)
-    whole = combined(factors.baseline, measure) + (loads * moments[1]).sum(axis=0)
+    whole, loads = saddle.front(measure, moments)
     rests = moments[0].prod(axis=0) * np.exp(combined(-factors.baseline, moves))
-    bounds = np.abs(moments[0]) * (1 + np.abs(combined(factors.studies, moves)) * sds / 3)
+    rests *= level.weights[points] * units[owners]
+    sds = (np.abs(saddle.tilted[2]) ** 0.5 / 3).take(owners, axis=1)
+    bounds = np.abs(moments[0]) * (1 + np.abs(combined(factors.studies, moves)) * sds)
     bounds = np.abs(rests * whole) / np.minimum(bounds, 1)
     # Far along the path a generating function can underflow, and its mean is then 0 / 0.
     if (lost := ~np.isfinite(bounds.sum(axis=0))).any():
-        moments[..., lost], bounds[:, lost], whole[lost], rests[lost] = 0, 0, 0, 0
+        for each in moments, bounds, loads, whole, rests:
+            each[..., lost] = 0
+    squares = measure if measure.ndim == 1 else np.zeros(len(owners))
     doubts = np.zeros(len(owners))
-    return Terms(owners, powers, moments, log_units, bounds, loads, whole, rests, doubts)
+    return Terms(owners, powers, moments, log_units, bounds, loads, squares, whole, rests, doubts)
 
 
-def _unnormalized(tilts: Tilts, places: Array) -> Densities:
-    factors, (ones, zeros) = tilts.factors, np.full((len(places), 2), [1.0, 0.0]).T
+def unnormalized(tilts: Tilts, features: Array) -> Densities:
+    """The density where 1 / C(a) is left out, at thetas with these features."""
+    factors, count = tilts.factors, features.shape[1]
     assert factors.constants is not None
-    gaps = factors.chart.features(places)
-    logs, means, variances = tilts.real(gaps)
-    powers, units = tilts.powers(gaps).astype(complex), np.ones(logs.shape)
-    moments, owners = np.array([units, means, variances]), np.arange(len(places))
-    terms = Terms(owners, powers, moments, logs, units, 0 * powers, ones, ones, zeros)
-    return Densities(
-        factors.constants[0] + factors.baseline @ gaps + logs.sum(axis=0), zeros, terms
+    (logs, means, variances), powers = tilts.real(features), tilts.powers(features).astype(complex)
+    ones, zeros, units = np.ones(count), np.zeros(count), np.ones(logs.shape)
+    moments = np.array([units, means, variances])
+    terms = Terms(
+        np.arange(count), powers, moments, logs, units, 0 * powers, zeros, ones, ones, zeros
     )
+    logs = factors.constants[0] + combined(factors.baseline, features) + logs.sum(axis=0)
+    return Densities(logs, zeros, terms)

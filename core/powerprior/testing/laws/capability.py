@@ -6,12 +6,17 @@ import itertools
 
 import numpy as np
 
-from powerprior.basics.arrays import Array, log_sum
-from powerprior.basics.axes import Zoom
+from powerprior.basics.arrays import Array, Values
 from powerprior.discounts.factors import CHARTS
+from powerprior.interfaces.kernels import (
+    BetaKernel,
+    GammaKernel,
+    GaussianGammaKernel,
+    GaussianKernel,
+    Kernel,
+)
 from powerprior.interfaces.likelihood import Parameters
 from powerprior.interfaces.study import Study
-from powerprior.numerics.charts import Chart
 from powerprior.testing import distribution_checks as checks
 from powerprior.testing.case import PART, SIMULATIONS, Case, rows
 from powerprior.testing.integration import Slices, joint_cloud
@@ -260,31 +265,44 @@ def kernel_gives_the_evidence(case: Case) -> None:
     """Each study adds to the kernel in proportion to its weight, and that gives `log_evidence`."""
     case.needs("kernel")
     model, points = case.model, case.points
-    require(len(model.parameters) == 1, "a model with a kernel must have one parameter")
-    theta, bound = points[model.parameters[0]], model.bind(())
+    bound = model.bind(())
     for label, hyper, study, weight in case.steps([PART, 1.0]):
         with given(label):
             before, added = model.kernel(hyper), bound.kernel(study)
             require(type(before) in CHARTS, f"it gives {before!r}, which is not a kernel")
-            chart = CHARTS[type(before)](float(np.median(theta)))
-            first, step = chart.exponents(np.array([before, added], float).T).T
-            places = chart.axis.link(theta) - chart.axis.link(chart.origin)
-            logs = [_log_density(chart, each, places) for each in (first, first + weight * step)]
+            after = model.kernel(model.update(hyper, study, weight))
+            logs = [
+                _log_density(each, *map(points.__getitem__, model.parameters))
+                for each in (before, after)
+            ]
+            agree("the log density", logs[0], model.log_joint(hyper, points), 1e-7)
             found = weight * model.log_likelihood(study, points) + logs[0] - logs[1]
             agree("the log evidence", found, model.log_evidence(hyper, study, weight), 1e-7)
-            own = model.marginal(hyper, model.parameters[0]).logpdf(theta)
-            agree("the log density", logs[0] - np.log(chart.axis.stretch(theta)), own, 1e-7)
+            kernels = np.array([before, added, after], float).T
+            chart = CHARTS[type(before)].around(kernels)
+            first, step = chart.exponents(kernels[:, :2]).T
+            last = chart.exponents(kernels[:, 2:])[:, 0]
+            agree(
+                "an exponent after the study",
+                first + weight * step,
+                last,
+                1e-9 * np.abs(last).max(),
+            )
 
 
-def _log_density(chart: Chart, exponents: Array, places: Array) -> Array:
-    """Of the place under a kernel, normalized by the trapezoid rule."""
-    column = exponents[:, None]
-    centre = chart.peak(column)
-    zoom = Zoom(centre[0], min(chart.curvature(column, centre)[0] ** -0.5, chart.reach[1] / 200))
-    w, step = np.linspace(-14, 14, 1401, retstep=True)
-    inside = zoom.outward(w) < chart.reach[1]
-    logs = exponents @ chart.features(zoom.outward(w[inside])) + zoom.log_slope(w[inside])
-    return np.asarray(exponents @ chart.features(places) - log_sum(logs) - np.log(step))
+def _log_density(kernel: Kernel, theta: Array, *sd: Array) -> Values:
+    from scipy import stats
+
+    match kernel:
+        case BetaKernel(alpha, beta):
+            return stats.beta.logpdf(theta, alpha, beta)
+        case GammaKernel(shape, rate):
+            return stats.gamma.logpdf(theta, shape, scale=1 / rate)
+        case GaussianKernel(mean, precision):
+            return stats.norm.logpdf(theta, mean, precision**-0.5)
+        case GaussianGammaKernel(mean, size, shape, rate):
+            spread = stats.invgamma.logpdf(sd[0] ** 2, shape, scale=rate) + np.log(2 * sd[0])
+            return stats.norm.logpdf(theta, mean, sd[0] / size**0.5) + spread
 
 
 @law("the second figure is a total and not a mean, update needs more, or it clips the weight at 1")

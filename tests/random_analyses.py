@@ -116,7 +116,7 @@ def random_options(rng, name, kind, learned):
     rules = {
         "adaptive": learned == 1,
         "grid": learned == 1,
-        "contour": has_table,
+        "contour": has_table or (name == "normal-unknown-variance" and kind != "ordered"),
         "product": learned <= 3,
         "nested": learned == 2,
         "table": learned > 1 and has_table,
@@ -275,7 +275,10 @@ def run(seed, compare):
         for each in fit.discounts[: 1 if kind == "each" else None]:
             assert each.figures.upper <= case.upper, f"{each.figures} passes upper={case.upper}"
     error = fit.numerical_error
-    assert 0 <= error <= options.get("tolerance", 1e-3)
+    assert 0 <= error <= options.get("tolerance", 1e-3 if "quadrature" in options else 0.1)
+    if error > options.get("tolerance", 1e-3):
+        assert any("digits below that" in note for note in fit.summary().notes)
+        return "rough, and says so"
     if not compare:
         return "sound"
     if kind in ("shared", "each") or (kind in SEPARATE and len(case.historical) == 1):

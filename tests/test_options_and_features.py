@@ -101,8 +101,8 @@ class OneSpread(NormalUnknownVariance):
 def test_a_null_reaches_the_rule_for_additive_statistics():
     model = OneSpread(baseline={"mean": 1, "kappa": 1, "shape": 2, "scale": 2})
     history = [{"mean": 1, "sd": sd, "n": n} for sd, n in [(1, 8), (1.3, 6), (0.8, 9), (1.1, 5)]]
-    fit = pp.fit(model, historical=history, current={"mean": 1.5, "sd": 1.1, "n": 12})
-    assert fit.weighted.quadrature == "table"
+    current = {"mean": 1.5, "sd": 1.1, "n": 12}
+    fit = pp.fit(model, historical=history, current=current, quadrature="table")
     ratio = fit.theta.logpdf(1.2) - fit.prior.theta.logpdf(1.2)
     assert pp.bayes_factor(fit, null=1.2).log == approx(ratio, abs=1e-5)
 

@@ -26,10 +26,9 @@ def largest_miss(fit, case):
     return max(misses)
 
 
-CAPPED = [case for case in cases("hard-histories") if case.id == "capped"]
-
-
-@pytest.mark.parametrize("case", cases("one-study") + cases("many-studies") + CAPPED)
+@pytest.mark.parametrize(
+    "case", cases("one-study") + cases("many-studies") + cases("hard-histories")
+)
 def test_default_rule_meets_the_tolerance_and_its_own_claim(case):
     fit = prior_of(case).update(case["current"])
     assert fit.numerical_error <= case["tolerance"]

@@ -151,7 +151,15 @@ class Learning:
         sizes = plane.weights if plane else self.sizes + (self.sizes == 0)
         is_wanted = len(self.priors) > 1 or self.problem.settings.quadrature
         factors = self.factors if is_wanted else None
-        return Integrand(self.priors, self.log_value, plane=plane, sizes=sizes, factors=factors)
+        is_required = self.problem.settings.tolerance is not None
+        return Integrand(
+            self.priors,
+            self.log_value,
+            plane=plane,
+            sizes=sizes,
+            factors=factors,
+            is_required=is_required,
+        )
 
     @functools.cached_property
     def _ends(self) -> Array:
@@ -192,7 +200,16 @@ class Learning:
                 else:
                     found = bound.expand(nodes, current) if integral.condensed else self._at(nodes)
                 draw = functools.partial(self._draw, integral.marginals)
-                weighted = Weighted(problem, found, integral.weights, (), draw, None, limits=limits)
+                weighted = Weighted(
+                    problem,
+                    found,
+                    integral.weights,
+                    (),
+                    draw,
+                    None,
+                    limits=limits,
+                    is_sampled=integral.condensed,
+                )
                 seen[key] = integral.weights, weighted
             seen[key] = seen.pop(key)
             if len(seen) > 3:

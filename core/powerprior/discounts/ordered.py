@@ -121,12 +121,14 @@ class Ordered(DiscountRule):
         self._learning(problem, len(self.order) - 1).check()
 
     def apply(self, problem: Problem) -> Weighted:
-        newest = self._learning(problem, len(self.order) - 1)
-        result = newest.solve()
+        # From the oldest study up, small discounts are nearly sums, which suits sampling.
+        is_long = len(self.order) > Product.most_discounts
+        first = self._learning(problem, 0 if is_long else len(self.order) - 1)
+        result = first.solve()
         # A rule resolves only its own variables, so let each discount be one of them in turn.
         marginals, error = [], result.error
-        for rank in newest.sources:
-            if rank == newest.pivot and result.discounts:
+        for rank in first.sources:
+            if rank == first.pivot and result.discounts:
                 marginals.append(result.discounts[rank])
             else:
                 marginal, own_error = self._learning(problem, rank).pivot_marginal()
@@ -176,13 +178,14 @@ class _Sticks(Learning):
 
     def discounts(self, variables: Array) -> Array:
         pivot = self.pivot
-        older = variables[:, pivot::-1].cumprod(axis=1)[:, ::-1]
-        room = self._upper - variables[:, pivot, None]
-        taken = -np.expm1(
-            np.log1p(-np.minimum(variables[:, pivot + 1 :], 1 - 1e-16)).cumsum(axis=1)
-        )
-        ranked = np.hstack([older, variables[:, pivot, None] + room * taken])
-        return np.asarray(np.maximum(ranked, FLOOR)[:, self.sources])
+        ranked = np.empty(variables.shape[::-1])
+        ranked[pivot], taken = variables[:, pivot], np.zeros(len(variables))
+        for rank in range(pivot - 1, -1, -1):
+            ranked[rank] = np.maximum(ranked[rank + 1] * variables[:, rank], FLOOR)
+        for rank in range(pivot + 1, len(ranked)):
+            taken += (1 - taken) * variables[:, rank]
+            ranked[rank] = ranked[pivot] + (self._upper - ranked[pivot]) * taken
+        return np.asarray(np.maximum(ranked, FLOOR)[self.sources].T)
 
     def log_value(self, variables: Array, complements: Array) -> Array:
         logs = super().log_value(variables, complements)
@@ -200,8 +203,11 @@ class _Sticks(Learning):
 
     @property
     def sizes(self) -> Array:
-        # The history as a whole vanishes only with the pivot, when that is the newest study.
-        return np.asarray(np.eye(len(self.priors))[self.pivot])
+        if self.pivot:  # the history as a whole vanishes only with it, if it is the newest study
+            return np.asarray(np.eye(len(self.priors))[self.pivot])
+        own = [self.problem.model.size(study) for study in self.problem.historical]
+        by_rank = np.bincount(self.sources, [1.0 if size is None else size for size in own])
+        return np.asarray(by_rank[::-1].cumsum()[::-1])  # each step raises every newer discount
 
     @property
     def _is_sampled(self) -> bool:

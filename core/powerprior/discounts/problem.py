@@ -17,7 +17,7 @@ from powerprior.basics.arrays import Array, ArrayLike, Values, log_sum, read_onl
 from powerprior.basics.text import describe
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
-from powerprior.distributions.mixture import Limits
+from powerprior.distributions.mixture import Limits, Mixture
 from powerprior.errors import ImproperError, ToleranceError
 from powerprior.interfaces.bound import BoundModel, Posteriors
 from powerprior.interfaces.likelihood import Model
@@ -52,11 +52,12 @@ class Settings:
         return self.tolerance or DEFAULT_TOLERANCE
 
     def require(self, error: float, source: str) -> None:
-        """Refuse an error above the tolerance that was asked for, or one that leaves no result."""
-        if self.strict and not error <= (self.tolerance or _USELESS):
+        """Refuse an error above that if the user tuned the fit, or else one that leaves nothing."""
+        most = self.allowed if self.tolerance or self.quadrature else _USELESS
+        if self.strict and not error <= most:
             raise ToleranceError(
-                f"the tolerance {self.tolerance or _USELESS:g} cannot be met: {source} reached "
-                f"{error:.1e}. Give a larger tolerance."
+                f"the tolerance {most:g} cannot be met: {source} reached {error:.1e}. "
+                "Give a larger tolerance."
             )
 
 
@@ -270,6 +271,7 @@ class Weighted:
         limits: For each parameter, a mean or variance that diverges although the finite sum does
             not.
         decay: `Learning.decay`, where discounts are continuous.
+        is_sampled: Whether the discounts are a large random sample.
     """
 
     problem: Problem
@@ -283,6 +285,7 @@ class Weighted:
     dimension: int = 0
     limits: dict[str, Limits] = attrs.Factory(dict)
     decay: Callable[[Array], float] | None = None
+    is_sampled: bool = False
     #: Distributions already built, each with the posteriors and weights that it is of.
     _known: dict[str, tuple[Posteriors, Array, Distribution]] = attrs.field(factory=dict)
 
@@ -299,6 +302,8 @@ class Weighted:
         if not (known and known[0] is self.posteriors and known[1] is self.weights):
             limits = self.limits.get(parameter, (None, None))
             mixed = self.posteriors.mixed(self.weights, parameter, limits)
+            if self.is_sampled and isinstance(mixed, Mixture):
+                mixed = attrs.evolve(mixed, is_sampled=True)
             known = self._known[parameter] = self.posteriors, self.weights, mixed
         return known[2]
 

@@ -22,6 +22,7 @@ Limits = tuple[float | None, float | None]
 
 _BLOCK = 500_000  # points times components evaluated at once
 _SKETCH = 400  # components that give a large mixture's quantiles their start
+_THINNING = 24  # sampled components for each whose own distribution function is taken
 _NEGLIGIBLE = 1e-12  # the total weight that a central quantile may ignore
 _EVEN = 4.0  # widths within this ratio need no bands
 _MOST_DOUBLINGS = 16
@@ -33,11 +34,13 @@ class Mixture(Distribution):
 
     An interpolating quadrature rule may give some components a small negative weight.
     `limits` replaces a mean or variance that the finite sum would hide the divergence of.
+    `is_sampled` says that the components are a random sample, whose error hides a little more.
     """
 
     select: Callable[[Array | slice], Distribution]
     weights: Array
     limits: Limits = (None, None)
+    is_sampled: bool = False
 
     @functools.cached_property
     def components(self) -> Distribution:
@@ -105,7 +108,14 @@ class Mixture(Distribution):
 
     @functools.cached_property
     def bulk(self) -> Mixture:
-        """The same mixture without the components too light to move a central quantile."""
+        """The same mixture without what is too slight to move a central quantile."""
+        if (
+            self.is_sampled
+            and len(self.weights) > 8 * _SKETCH
+            and np.isfinite(self._spread[2]).all()
+        ):
+            few = self.thinned(max(len(self.weights) // _THINNING, 2 * _SKETCH))
+            return _Corrected(few.select, few.weights, whole=self)
         heavy = np.flatnonzero(np.abs(self.weights) > _NEGLIGIBLE / len(self.weights))
         return Mixture(functools.partial(_within, self.select, heavy), self.weights[heavy])
 
@@ -115,7 +125,7 @@ class Mixture(Distribution):
 
     def _guess(self, score: Array) -> Array:
         if len(self.weights) > 8 * _SKETCH:
-            return np.asarray(self._sketch().unchecked.ppf(_level(score)))
+            return np.asarray(self.thinned(_SKETCH).unchecked.ppf(_level(score)))
         # Components that lie to one side skew the mixture (Cornish and Fisher).
         _, offsets, variances = self._spread
         third = (self.weights * offsets * (offsets * offsets + 3 * variances)).sum()
@@ -128,14 +138,16 @@ class Mixture(Distribution):
         heaviest = self.select(self.weights.argmax(axis=0, keepdims=True))
         return np.where(usable, guess, heaviest.unchecked.ppf(_level(score)[..., None])[..., 0])
 
-    def _sketch(self) -> Mixture:
-        """A few equally weighted components, spread evenly through the weight in order of mean."""
-        order = np.argsort(self.components.unchecked.mean())
+    def thinned(self, size: int) -> Mixture:
+        """Equally weighted components, at even steps through the weight by spread and location."""
+        with np.errstate(all="ignore"):
+            parts = self.components.unchecked
+            means, bands = parts.mean(), np.floor(np.log(parts.var()) * size**0.25)
+            order = np.argsort(bands + (means - means.min()) / (np.ptp(means) * 1.01 + 1e-300))
         reached = np.maximum.accumulate(self.weights[order].cumsum())
-        chosen = order[reached.searchsorted((np.arange(_SKETCH) + 0.5) / _SKETCH)]
-        return Mixture(
-            functools.partial(_within, self.select, chosen), np.full(_SKETCH, 1 / _SKETCH)
-        )
+        chosen = order[reached.searchsorted((np.arange(size) + 0.5) / size)]
+        select = functools.partial(_within, self.select, chosen)
+        return Mixture(select, np.full(size, 1 / size), self.limits)
 
     def _rvs(self, shape: tuple[int, ...], rng: np.random.Generator) -> Values:
         if self.weights.min() >= 0:
@@ -153,6 +165,33 @@ class Mixture(Distribution):
         scores, first = np.unique(special.ndtri(below), return_index=True)
         wanted = rng.standard_normal(shape).clip(scores[0], scores[-1])
         return PchipInterpolator(scores, knots[first])(wanted)
+
+
+@attrs.frozen(eq=False, repr=False, slots=False, kw_only=True)
+class _Corrected(Mixture):
+    """A few components, and what Gaussian stand-ins say that they miss of the `whole`."""
+
+    whole: Mixture
+
+    def _cdf(self, x: Values) -> Values:
+        return super()._cdf(x) + _gaussian_cdf(self.whole, x) - _gaussian_cdf(self, x)
+
+    def _sf(self, x: Values) -> Values:
+        return 1 - self._cdf(x)
+
+    def _mean(self) -> Values:
+        return self.whole.unchecked.mean()
+
+    def _var(self) -> Values:
+        return self.whole.unchecked.var()
+
+
+def _gaussian_cdf(mixture: Mixture, x: Array) -> Array:
+    mean, offsets, variances = mixture._spread
+    sds = np.sqrt(variances)
+    return mixture.in_blocks(
+        lambda x: special.ndtr((x - mean - offsets) / sds) @ mixture.weights, x
+    )
 
 
 def _within(

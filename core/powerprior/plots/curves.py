@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -50,18 +49,7 @@ def thinned(distribution: Distribution) -> Distribution:
     weights = distribution.weights
     if len(weights) < 2 * _COMPONENTS or weights.min() < 0:
         return distribution
-    # Even steps through the weight, in order of location and then of spread.
-    with np.errstate(all="ignore"):
-        parts = distribution.components.unchecked
-        means, variances = parts.mean(), parts.var()
-    order = np.argsort(means)
-    bands = np.floor(weights[order].cumsum() * math.sqrt(_COMPONENTS))
-    order = order[np.lexsort((variances[order], bands))]
-    chosen = order[
-        weights[order].cumsum().searchsorted((np.arange(_COMPONENTS) + 0.5) / _COMPONENTS)
-    ]
-    equal = np.full(_COMPONENTS, 1 / _COMPONENTS)
-    return Mixture(lambda places: distribution.select(chosen[places]), equal, distribution.limits)
+    return distribution.thinned(_COMPONENTS)
 
 
 def log_peak(x: Array, logs: Array, clear: Array) -> float:

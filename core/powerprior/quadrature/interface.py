@@ -157,6 +157,7 @@ class Integrand:
         wants_marginals: False if the caller has no use for the marginals, so a rule may leave them
             out.
         factors: The same function, if it is the evidence of a model with a kernel.
+        is_required: False if the tolerance is only an aim, and so not worth minutes of work.
     """
 
     priors: tuple[DiscountPrior, ...]
@@ -168,6 +169,7 @@ class Integrand:
     condense: Callable[[Array], Array] | None = None
     wants_marginals: bool = True
     factors: Factors | None = None
+    is_required: bool = True
 
     def gaps(self, estimate: Integral, check: Integral) -> Array:
         """The differences between two answers in every figure that will be reported.

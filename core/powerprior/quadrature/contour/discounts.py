@@ -52,7 +52,7 @@ class OctaveTilt:
 
 
 @attrs.define(eq=False)
-class Tally:
+class Exponentials:
     """The sums of exponentials so far: a table for each discount, and for its mirror image."""
 
     tilts: Tilts

@@ -14,7 +14,7 @@ import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.numerics.charts import Chart, combined
-from powerprior.quadrature.contour.lattices import Lattices
+from powerprior.quadrature.contour.path_grid import PathGrid
 from powerprior.quadrature.contour.tilts import Saddle, Tilts
 
 _CLOSE = 0.4  # in widths of the saddle
@@ -27,7 +27,7 @@ class LineSaddle(Saddle):
     #: The change in the path's v over which the integrand falls as a Gaussian does in one SD.
     widths: Array
 
-    lattices = Lattices(axes=1, step=0.3, scale=2.4, bands=(12, 28))
+    grid = PathGrid(axes=1, step=0.3, scale=2.4, bands=(12, 28))
 
     @classmethod
     def find(

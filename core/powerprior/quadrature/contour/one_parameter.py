@@ -15,7 +15,7 @@ from powerprior.errors import ToleranceError
 from powerprior.numerics.charts import Chart
 from powerprior.numerics.log_table import LogTable
 from powerprior.numerics.panels import RULE, Panels
-from powerprior.quadrature.contour.discounts import Tally, answer
+from powerprior.quadrature.contour.discounts import Exponentials, answer
 from powerprior.quadrature.contour.line_saddle import LineSaddle
 from powerprior.quadrature.contour.outline import Outline, outline
 from powerprior.quadrature.contour.prior_density import Densities, Terms, densities, unnormalized
@@ -86,9 +86,9 @@ def _solve(posterior: _Posterior, sketch: Outline) -> tuple[Integral, Array]:
     panels = Panels.fit(log_function, sketch.edges, accuracy / 3)
     terms, path_errors = _surviving(batches, panels)
     weights, probes = panels.weights.ravel(), (panels.masses * _PROBE).ravel()
-    tally = Tally(tilts, accuracy)
-    tally.add(terms, weights, probes)
-    discounts, errors = tally.discounts()
+    sums = Exponentials(tilts, accuracy)
+    sums.add(terms, weights, probes)
+    discounts, errors = sums.discounts()
     limits = tilts.factors.limits[0]
     theta = Density(
         chart.axis, chart.origin, zoom, panels, posterior, accuracy, limits, chart.reach

@@ -17,7 +17,7 @@ import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.numerics.charts import SpreadChart, combined
-from powerprior.quadrature.contour.lattices import Lattices
+from powerprior.quadrature.contour.path_grid import PathGrid
 from powerprior.quadrature.contour.tilts import Saddle, Tilts
 
 _CLOSE = 3e-3  # in widths of the saddle: the first look takes the integrand's height for smooth
@@ -29,7 +29,7 @@ class PlaneSaddle(Saddle):
     #: The columns (a, b, c) of [[a, 0], [b, c]], which takes offsets to changes in r and z.
     widths: Array
 
-    lattices = Lattices(axes=2, step=0.3, scale=3.6, bands=(5, 8, 12, 18))
+    grid = PathGrid(axes=2, step=0.3, scale=3.6, bands=(5, 8, 12, 18))
 
     @classmethod
     def find(cls, tilts: Tilts, points: Array) -> PlaneSaddle:

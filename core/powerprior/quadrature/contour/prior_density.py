@@ -20,7 +20,7 @@ import numpy as np
 from powerprior.basics.arrays import EPSILON, Array
 from powerprior.errors import ToleranceError
 from powerprior.numerics.charts import combined
-from powerprior.quadrature.contour.lattices import Level
+from powerprior.quadrature.contour.path_grid import Level
 from powerprior.quadrature.contour.tilts import Saddle, Tilts
 
 _MOST_TERMS = 4_000_000  # points times discounts, in one call
@@ -72,11 +72,11 @@ class Densities:
 
 def densities(saddle: Saddle, tolerance: float | Array) -> Densities:
     """The prior's density at each theta of `saddle`, to a relative `tolerance`."""
-    lattices, count = saddle.lattices, saddle.gaps.shape[1]
+    grid, count = saddle.grid, saddle.gaps.shape[1]
     tolerances, log_guesses = np.broadcast_to(tolerance, count), saddle.log_densities()
     units = np.exp(saddle.log_heights - log_guesses)  # which bring each sum near 1
     parts, points, sizes = _first_terms(saddle, units, tolerances)
-    level = lattices.level(0, lattices.bands[-1])
+    level = grid.level(0, grid.bands[-1])
     values, depths = _values(parts), level.depths[points]
     owners = np.concatenate([part.owners for part in parts])
     sums, coarse, coarser = (2**k * np.bincount(owners, values * (depths >= k)) for k in range(3))
@@ -90,12 +90,10 @@ def densities(saddle: Saddle, tolerance: float | Array) -> Densities:
     levels, active, spent = np.zeros(count, int), np.arange(count), 0
     while len(active := active[~(changes * gains < tolerances)[active]]):
         number += 1
-        spent += (
-            (reaches[active] ** lattices.axes).sum() * saddle.tilted.shape[1] * 2 ** (number - 1)
-        )
+        spent += (reaches[active] ** grid.axes).sum() * saddle.tilted.shape[1] * 2 ** (number - 1)
         if spent > _MOST_TERMS or not np.isfinite(sums).all():
             raise ToleranceError("the studies are too far apart for the contour rule")
-        level = lattices.level(number, int(reaches[active].max()))
+        level = grid.level(number, int(reaches[active].max()))
         counts = level.shells.searchsorted(reaches[active])
         starts = counts.cumsum() - counts
         points = np.arange(counts.sum()) - starts.repeat(counts)
@@ -121,8 +119,8 @@ def _first_terms(
     saddle: Saddle, units: Array, tolerances: Array
 ) -> tuple[list[Terms], Array, Array]:
     """The first level's terms as far as each path lives, their points, and each shell's size."""
-    bands = saddle.lattices.bands
-    level, alive = saddle.lattices.level(0, bands[-1]), np.arange(len(units))
+    bands = saddle.grid.bands
+    level, alive = saddle.grid.level(0, bands[-1]), np.arange(len(units))
     parts, numbers, sizes = [], [], np.zeros((len(units), bands[-1]))
     for inner, outer in itertools.pairwise((0, *bands)):
         starts = level.shells.searchsorted(np.arange(inner, outer + 1))

@@ -11,7 +11,7 @@ import numpy as np
 from powerprior.basics.arrays import Array
 from powerprior.numerics.charts import combined
 from powerprior.quadrature.contour.generating import moments
-from powerprior.quadrature.contour.lattices import Lattices
+from powerprior.quadrature.contour.path_grid import PathGrid
 from powerprior.quadrature.interface import Factors
 
 
@@ -60,7 +60,7 @@ class Saddle(abc.ABC):
     #: `Tilts.real` there.
     tilted: Array
 
-    lattices: ClassVar[Lattices]
+    grid: ClassVar[PathGrid]
 
     @property
     def log_heights(self) -> Array:
@@ -79,7 +79,7 @@ class Saddle(abc.ABC):
 
     def log_densities(self) -> Array:
         """The saddle-point approximation (Daniels, 1954) to the prior's log density."""
-        count, axes = self.gaps.shape[1], self.lattices.axes
+        count, axes = self.gaps.shape[1], self.grid.axes
         measure = self.path(np.arange(count), np.zeros((axes, count)))[1]
         fronts = self.front(measure, self.tilted)[0].real
         return np.asarray(self.log_heights + np.log(fronts * (2 * np.pi) ** (axes / 2)))

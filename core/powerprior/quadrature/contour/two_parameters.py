@@ -20,7 +20,7 @@ from powerprior.distributions.density import Density
 from powerprior.errors import ToleranceError
 from powerprior.numerics.charts import SpreadChart, combined
 from powerprior.numerics.panels import Panels
-from powerprior.quadrature.contour.discounts import Tally, answer
+from powerprior.quadrature.contour.discounts import Exponentials, answer
 from powerprior.quadrature.contour.plane_saddle import PlaneSaddle
 from powerprior.quadrature.contour.prior_density import densities, unnormalized
 from powerprior.quadrature.contour.sides import Side
@@ -179,10 +179,10 @@ def _solve(sketch: Sketch, accuracy: float) -> tuple[Integral, Array]:
     """The answer, and its errors from each side of the grid, from the paths and the octaves."""
     rough = (_marginal(sketch, np.log(sketch.masses + 1e-300), axis)[0] for axis in (0, 1))
     magnified = max(1, *(each.sensitivities.max() / 4 for each in rough))
-    tally = Tally(sketch.tilts, accuracy / 2)
-    logs, on_paths = _log_masses(sketch, tally, accuracy / math.sqrt(magnified))
+    sums = Exponentials(sketch.tilts, accuracy / 2)
+    logs, on_paths = _log_masses(sketch, sums, accuracy / math.sqrt(magnified))
     log_total = float(log_sum(logs.ravel()))
-    discounts, errors = tally.discounts()
+    discounts, errors = sums.discounts()
     (mean, in_mean), (sd, in_sd) = (_marginal(sketch, logs - log_total, axis) for axis in (0, 1))
     errors = np.maximum(errors[[0, 0, 1, 2]], [in_mean, in_sd, on_paths * magnified, 0])
     mean = attrs.evolve(mean, unit_variance=float(sd.unchecked.var() + sd.unchecked.mean() ** 2))
@@ -190,8 +190,8 @@ def _solve(sketch: Sketch, accuracy: float) -> tuple[Integral, Array]:
     return answer(sketch.tilts.factors, log_total, discounts, (mean, sd), error), errors
 
 
-def _log_masses(sketch: Sketch, tally: Tally, accuracy: float) -> tuple[Array, float]:
-    """`Sketch.log_masses` by the contour integrals, and their error. The terms go to `tally`."""
+def _log_masses(sketch: Sketch, sums: Exponentials, accuracy: float) -> tuple[Array, float]:
+    """`Sketch.log_masses` by the contour integrals, and their error. The terms go to `sums`."""
     tilts, masses, log_priors = sketch.tilts, sketch.masses.ravel(), sketch.log_priors.copy()
     sizes = (sketch.masses * sketch.pulls(0)[:, None] * sketch.pulls(1)).ravel()
     order = np.argsort(-sizes)
@@ -209,7 +209,7 @@ def _log_masses(sketch: Sketch, tally: Tally, accuracy: float) -> tuple[Array, f
             found = unnormalized(tilts, SpreadChart.features(sketch.points[:, chunk]))
         weights = masses[chunk] * np.exp(found.logs - log_priors[chunk])
         log_priors[chunk], error = found.logs, error + weights @ found.errors
-        tally.add(found.terms, weights, weights * probes[chunk], len(chunk) / len(rows))
+        sums.add(found.terms, weights, weights * probes[chunk], len(chunk) / len(rows))
     return sketch.log_masses(log_priors), float(error)
 
 

@@ -26,7 +26,8 @@ from powerprior.quadrature.quasi_monte_carlo.proposal import Proposal
 from powerprior.quadrature.tabulated import Histogram
 
 _FEWEST, _MOST = 2**10, 2**19  # points in each replicate
-_MOST_WORK = 2**26  # points times discounts, in each replicate
+#: Points times discounts in each replicate, for a tolerance that was asked for and for an aim.
+_MOST_WORK, _USUAL_WORK = 2**26, 2**22
 _MOST_KEPT = 2**22  # numbers that each replicate keeps
 
 
@@ -41,7 +42,8 @@ class QuasiMonteCarlo(Quadrature):
         rng = np.random.default_rng(seed)
         proposal = Proposal.adapted(integrand, rng)
         kept = _condensed(integrand, np.full((1, len(integrand.priors)), 0.5)).size
-        room = min(_MOST, _MOST_WORK / len(integrand.priors), _MOST_KEPT / max(kept, 1))
+        work = _MOST_WORK if integrand.is_required else _USUAL_WORK
+        room = min(_MOST, work / len(integrand.priors), _MOST_KEPT / max(kept, 1))
         points, most = _FEWEST, max(_FEWEST, 2 ** int(math.log2(room)))
         result = _replicated(proposal, points, rng)
         if result.error > 12 * tolerance:

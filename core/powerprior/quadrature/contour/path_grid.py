@@ -29,7 +29,7 @@ class Level(NamedTuple):
 
 
 @attrs.frozen
-class Lattices:
+class PathGrid:
     """Points are about evenly spaced up to `scale` widths of the saddle."""
 
     axes: int

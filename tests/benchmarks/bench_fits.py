@@ -30,7 +30,7 @@ def ours(model, history, current, **timing):
     return seconds(lambda: str(pp.fit(model, **studies).summary()), **timing)
 
 
-def versus(label, model, history, current, target=None):
+def peer_fit(model, history, current, **timing):
     count, numbers = len(history), ", ".join(str(x) for row in history for x in row)
     data = ", ".join(
         f"{name} = {x}" for name, x in zip(["y.c", "n.c", "v.c"], current, strict=False)
@@ -44,7 +44,11 @@ def versus(label, model, history, current, target=None):
         f"print(summary(two.grp.random.a0('{PEER_TYPES[model]}', {data}, "
         f"historical = matrix(c({numbers}), {count}, byrow = TRUE), {options})))"
     )
-    theirs = peer_seconds("BayesPPD", call, number=max(1, 5 // count))
+    return peer_seconds("BayesPPD", call, number=max(1, 5 // count), **timing)
+
+
+def versus(label, model, history, current, target=None):
+    count, theirs = len(history), peer_fit(model, history, current)
     show(
         label,
         ours(model, history, current, number=max(1, 50 // count**2)),
@@ -73,6 +77,9 @@ def main():
     versus("one binomial study in conflict, 43/50 then 12/30", binomial, [(43, 50)], (12, 30), 10)
     versus("one Poisson study", "poisson", [(90, 200)], (40, 100), 5)
     versus("one normal study", "normal-unknown-variance", [(90, 200, 1.1025)], (40, 100, 1), 5)
+    versus(
+        "one normal study, 2 then 2.5", "normal-unknown-variance", [(300, 150, 4)], (150, 60, 4), 5
+    )
     versus("2 binomial studies", binomial, [(44, 535), (33, 304)], (23, 250), 2)
     versus("8 binomial studies", binomial, SPONDYLITIS, (1, 6), 2)
     versus("50 binomial studies", binomial, simulated(50), (30, 100), 2)

@@ -153,13 +153,15 @@ def test_no_answer_depends_on_what_was_asked_before():
     assert first.theta.cdf(0.3) == second.theta.cdf(0.3) == copy.theta.cdf(0.3)
 
 
-@pytest.mark.slow
-def test_studies_too_far_apart_go_to_another_rule():
+def test_studies_too_far_apart_are_admitted():
     past = [{"estimate": x, "se": 1e-4} for x in (0, 3)]
-    data = {"historical": past, "current": {"estimate": 1.4, "se": 1}}
-    assert pp.fit("normal", **data, tolerance=0.03).weighted.quadrature != "contour"
     with pytest.raises(pp.errors.ToleranceError, match="'contour'"):
-        pp.fit("normal", **data, quadrature="contour")
+        pp.fit("normal", historical=past, current={"estimate": 1.4, "se": 1}, quadrature="contour")
+
+
+def test_another_rule_takes_over_where_the_contour_cannot_go():
+    fit = pp.fit(**history(5), discount=pp.Learned(300, 300))
+    assert (fit.weighted.quadrature, fit.numerical_error <= 1e-6) == ("table", True)
 
 
 @attrs.frozen(kw_only=True)

@@ -23,6 +23,7 @@ from powerprior.interfaces.bound import BoundModel, Posteriors
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.prediction import predictives
 from powerprior.interfaces.study import Study
+from powerprior.interfaces.tabulated import DensityPosteriors
 from powerprior.quadrature.interface import Quadrature
 
 #: With no tolerance given, every rule aims at this or better, and a worse result has a caution.
@@ -288,6 +289,14 @@ class Weighted:
     is_sampled: bool = False
     #: Distributions already built, each with the posteriors and weights that it is of.
     _known: dict[str, tuple[Posteriors, Array, Distribution]] = attrs.field(factory=dict)
+
+    @property
+    def nodes(self) -> int:
+        """How many nodes there are or, for a grid over two parameters, would cost as much."""
+        is_grid = (
+            isinstance(self.posteriors, DensityPosteriors) and len(self.posteriors.densities) > 1
+        )
+        return 20_000 if is_grid else len(self.weights)
 
     def marginal(self, parameter: str) -> Distribution:
         """One parameter's distribution.

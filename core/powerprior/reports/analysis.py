@@ -235,7 +235,7 @@ def _planned(plan: Plan) -> Iterator[Block]:
 
 
 def _is_costly(fit: Fit) -> bool:
-    studies, nodes = len(fit.historical), max(len(fit.weighted.weights), _FEWEST_NODES)
+    studies, nodes = len(fit.historical), max(fit.weighted.nodes, _FEWEST_NODES)
     return studies > _FEW and fit.numerical_error > 0 and studies**2 * nodes > _MOST_WORK
 
 

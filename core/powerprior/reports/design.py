@@ -96,7 +96,7 @@ class DesignFindings:
             for arm in self.design.arms:
                 if arm.planned and arm.prior.historical:
                     study = arm.model.simulate(self.scenarios.typical(), arm.planned, rng)
-                    nodes += len(arm.update((study,)).weighted.weights)
+                    nodes += arm.update((study,)).weighted.nodes
         return nodes
 
     def _headline(self) -> Iterator[Block]:

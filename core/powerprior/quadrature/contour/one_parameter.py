@@ -23,7 +23,7 @@ from powerprior.quadrature.contour.tilts import Tilts
 from powerprior.quadrature.interface import Integral
 
 _MOST_NODES = 4000
-_FEW_PANELS = 5
+_FEW_TERMS = 7000
 #: Takes a panel's values to the part of its integral that its last terms stand for.
 _PROBE = RULE.to_series[:, -2:].sum(axis=1) / 64
 
@@ -32,9 +32,9 @@ def ever_finer(tilts: Tilts, chart: Chart, aim: float) -> Iterator[tuple[Integra
     """Answers, each finer where the last fell short, and whether the next would be dear."""
     sketch, posterior = outline(tilts, chart, aim), _Posterior(tilts, chart, aim / 30)
     for _ in range(4):
-        found, errors = _solve(posterior, sketch)
+        found, errors, terms = _solve(posterior, sketch)
         mesh, size = found.densities[0].panels.mesh, posterior.tilts.size
-        yield found, len(mesh.halves) > _FEW_PANELS or size > tilts.size
+        yield found, terms > _FEW_TERMS
         in_theta, _, on_octaves = errors > aim / 3
         sketch = sketch._replace(edges=(mesh.halved() if in_theta else mesh).edges)
         finer = Tilts(tilts.factors, size * (1 + int(on_octaves)))
@@ -65,8 +65,8 @@ class _Posterior:
         return np.asarray(low + (high - low) * self.prior(zoom.outward(w)).discount_means())
 
 
-def _solve(posterior: _Posterior, sketch: Outline) -> tuple[Integral, Array]:
-    """The answer, and its errors from the mesh in theta, from the paths and from the octaves."""
+def _solve(posterior: _Posterior, sketch: Outline) -> tuple[Integral, Array, int]:
+    """The answer; its errors from theta's mesh, the paths and the octaves; its number of terms."""
     tilts, chart, accuracy, zoom = (
         posterior.tilts,
         posterior.chart,
@@ -86,9 +86,13 @@ def _solve(posterior: _Posterior, sketch: Outline) -> tuple[Integral, Array]:
     panels = Panels.fit(log_function, sketch.edges, accuracy / 3)
     terms, path_errors = _surviving(batches, panels)
     weights, probes = panels.weights.ravel(), (panels.masses * _PROBE).ravel()
-    sums = Exponentials(tilts, accuracy)
-    sums.add(terms, weights, probes)
-    discounts, errors = sums.discounts()
+    # Only the octaves need to be finer, if the terms came from a closed form.
+    for factor in (1, 2, 4) if all(prior.is_uniform for prior in tilts.factors.priors) else (1,):
+        sums = Exponentials(Tilts(tilts.factors, tilts.size * factor), accuracy)
+        sums.add(terms, weights, probes)
+        discounts, errors = sums.discounts()
+        if errors[2] < 10 * accuracy:
+            break
     limits = tilts.factors.limits[0]
     theta = Density(
         chart.axis, chart.origin, zoom, panels, posterior, accuracy, limits, chart.reach
@@ -97,7 +101,11 @@ def _solve(posterior: _Posterior, sketch: Outline) -> tuple[Integral, Array]:
     errors, means = np.maximum(errors, own), functools.partial(posterior.discount_means, zoom)
     table = LogTable(means, 30 * accuracy, panels.mesh.edges, reach=theta.table.reach)
     found = answer(tilts.factors, panels.log_total, discounts, (theta,), errors.sum())
-    return attrs.evolve(found, means=functools.partial(_at_places, table, zoom)), errors
+    return (
+        attrs.evolve(found, means=functools.partial(_at_places, table, zoom)),
+        errors,
+        len(terms.owners),
+    )
 
 
 def _at_places(table: LogTable, zoom: Zoom, places: Array) -> Array:

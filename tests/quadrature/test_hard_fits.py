@@ -57,6 +57,12 @@ def test_a_variance_that_only_rounding_makes_infinite():
     assert single.theta.var() == np.inf
 
 
+def test_quantiles_below_the_floats_stay_in_order():
+    from random_analyses import run
+
+    assert run(1184, compare=False) == "sound"
+
+
 def test_draws_from_nodes_with_negative_weights():
     history = [
         study("poisson", n, shift) for n, shift in [(70, -1), (44, 0.3), (550, 0.6), (900, 0.3)]

@@ -412,7 +412,8 @@ class Distribution(abc.ABC):
     def figures(self) -> Figures:
         """The mean, SD, median and 95% interval."""
         with np.errstate(all="ignore"):
-            quantiles = self._ppf(LEVELS).tolist()
+            # Quantiles below the smallest float can round out of order.
+            quantiles = sorted(self._ppf(LEVELS).tolist())
             return Figures(float(self._mean()), float(np.sqrt(self._var())), *quantiles)
 
     def _shortest(self, level: float) -> tuple[float, float]:

@@ -24,7 +24,7 @@ REPLICATES = 8
 #: The stated error in standard errors. With 8 replicates it fails for 1 figure in 200.
 _MARGIN = 4.0
 _FEWEST, _MOST = 2**8, 2**14  # points in each replicate
-_USUAL_WORK = 2**14  # the same times the discounts, past which an aim is given up
+_USUAL_WORK = 2**14  # the same times the discounts, past which ten times an aim will do
 
 
 def error_of(gaps: Sequence[Array]) -> float:
@@ -59,7 +59,7 @@ def conditional_marginal(
         parts = [Discount.fit(prior, tilt, tolerance / 1000) for tilt in tilts]
         error = error_of([figure_gaps(estimate, part, in_sds=False) for part in parts])
         is_dear = points * len(integrand.priors) > _USUAL_WORK and not integrand.is_required
-        if error <= tolerance or points >= _MOST or is_dear:
+        if error <= tolerance * (10 if is_dear else 1) or points >= _MOST:
             return estimate, error
         points *= 4
 

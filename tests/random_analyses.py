@@ -256,6 +256,7 @@ def run(seed, compare):
                 discount=case.rule,
                 **options,
             )
+            text = str(fit.summary())  # a prior's discounts can need the named rule too
         except ImproperError:
             assert not case.baseline, "a proper baseline was refused"
             return "improper"
@@ -263,7 +264,7 @@ def run(seed, compare):
             if options.keys() & {"tolerance", "quadrature"}:
                 return "refused for the tolerance or the rule that was asked for"
             raise
-        assert "nan" not in str(fit.summary()).lower().split()
+        assert "nan" not in text.lower().split()
     for each in (*fit.parameters.values(), *fit.discounts):
         (low, high), (_, sd, lower, median, upper) = each.support(), each.figures
         assert low <= lower <= median <= upper <= high, each.figures

@@ -151,7 +151,7 @@ class Learning:
         sizes = plane.weights if plane else self.sizes + (self.sizes == 0)
         is_wanted = len(self.priors) > 1 or self.problem.settings.quadrature
         factors = self.factors if is_wanted else None
-        is_required = self.problem.settings.tolerance is not None
+        is_required = self.problem.settings.is_tuned
         return Integrand(
             self.priors,
             self.log_value,

@@ -52,9 +52,14 @@ class Settings:
         """The largest error to be content with."""
         return self.tolerance or DEFAULT_TOLERANCE
 
+    @property
+    def is_tuned(self) -> bool:
+        """Whether the user gave a tolerance or a rule, and so a fit must reach `allowed`."""
+        return self.strict and bool(self.tolerance or self.quadrature)
+
     def require(self, error: float, source: str) -> None:
         """Refuse an error above that if the user tuned the fit, or else one that leaves nothing."""
-        most = self.allowed if self.tolerance or self.quadrature else _USELESS
+        most = self.allowed if self.is_tuned else _USELESS
         if self.strict and not error <= most:
             raise ToleranceError(
                 f"the tolerance {most:g} cannot be met: {source} reached {error:.1e}. "

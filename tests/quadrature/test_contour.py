@@ -190,3 +190,81 @@ def test_a_rough_fit_has_a_caution_and_is_not_refused():
     assert any("digits below that" in note for note in fit.summary().notes)
     with pytest.raises(pp.errors.ToleranceError):
         fit.replace(tolerance=1e-3)
+
+
+def samples(*rows):
+    return [{"mean": mean, "sd": sd, "n": n} for mean, sd, n in rows]
+
+
+SMALL = samples((0, 1, 6), (0.3, 0.9, 8), (0.1, 1.2, 5))
+VAGUE = {"kappa": 0.01, "shape": 0.001, "scale": 0.001}
+
+
+@pytest.mark.parametrize(
+    ("baseline", "past", "current"),
+    [
+        ({}, SMALL, (1, 3, 3)),
+        ({}, SMALL, (2, 1, 4)),
+        ({}, samples((0, 2, 40), (0.5, 1.8, 60)), (10, 10, 3)),
+        (VAGUE, samples((0.335, 0.707, 2617), (0.268, 1.216, 581)), (5.187, 6.54, 3)),
+    ],
+)
+@pytest.mark.slow
+def test_a_few_current_patients_leave_heavy_tails(baseline, past, current):
+    model = pp.model(UNKNOWN, baseline=baseline)
+    check = pp.fit(model, historical=past, current=samples(current)).cross_check("contour")
+    assert (check.agrees, check.other.numerical_error < 1e-2) == (True, True)
+
+
+def test_a_ratio_of_sds_has_its_moments():
+    treated = pp.fit(UNKNOWN, current=samples((1, 2, 50)))
+    found, expected = (
+        pp.contrast(
+            treatment=treated,
+            control=fitted(UNKNOWN, quadrature=rule),
+            scale="ratio",
+            parameter="sd",
+        ).figures
+        for rule in ("contour", "product")
+    )
+    assert found == approx(expected, rel=1e-3)
+
+
+COUNTS = [{"events": 30, "n": 100}, {"events": 45, "n": 200}]
+
+
+@pytest.mark.parametrize(("shape", "n", "mean"), [(0.5, 5, np.inf), (0.55, 20, 5.19089)])
+def test_a_ratio_on_the_edge_of_diverging(shape, n, mean):
+    """The finite value is from a separate double integral."""
+    rule, treated = (
+        pp.Learned(shape, shape),
+        pp.fit("beta-binomial", current={"events": 8, "n": 30}),
+    )
+    control = pp.fit(
+        "beta-binomial", historical=COUNTS, current={"events": 0, "n": n}, discount=rule
+    )
+    assert pp.contrast(treatment=treated, control=control, scale="ratio").mean() == approx(
+        mean, 1e-4
+    )
+
+
+@pytest.mark.parametrize(("shape", "rule"), [(0, pp.Learned()), (1, pp.Learned(200, 2))])
+@pytest.mark.slow
+def test_tails_that_cannot_be_tabulated_come_from_another_rule(shape, rule):
+    model = pp.model("beta-binomial", baseline={"alpha": shape, "beta": shape})
+    success, found = pp.Success(above=0, probability=0.9, scale="difference"), []
+    for name in None, "product":
+        prior = pp.PowerPrior(model, historical=COUNTS, discount=rule, quadrature=name)
+        arms = {"control": prior, "treatment": pp.PowerPrior("beta-binomial")}
+        design = pp.Design(**arms, n_control=20, n_treatment=20, success=success)
+        fit = prior.update({"events": 0, "n": 20})
+        found.append(
+            [prior.theta.cdf(0.2), fit.theta.sf(0.2), design.power(control=0.25, treatment=0.5)]
+        )
+    assert found[0] == approx(found[1], abs=1e-7)
+
+
+@pytest.mark.parametrize(("shape", "at_zero"), [(0.5, np.inf), (1, 0), (2, 0)])
+def test_the_density_at_an_end_is_its_limit(shape, at_zero):
+    model = pp.model("beta-binomial", baseline={"alpha": shape, "beta": 1})
+    assert pp.PowerPrior(model, historical=COUNTS).theta.pdf(0) == at_zero

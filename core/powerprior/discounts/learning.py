@@ -34,7 +34,7 @@ _GOOD_ENOUGH = 1e-6
 _LOG_STEP = 60.0  # between the two small discounts that show how a moment grows
 _RESOLVED = 1e-14  # weighted patients that a sum with 1 still shows
 #: A finite moment with more than this share below the floor is not given.
-_MOST_LOST = 1e-4
+_MOST_BELOW = 1e-4
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -248,10 +248,15 @@ class Learning:
 
     def _integrated_out(self, integral: Integral) -> DensityPosteriors:
         means = integral.means and functools.partial(self._discount_means, integral.means)
-        error = self._at(integral.nodes).error
-        return DensityPosteriors(
-            self.problem.model, integral.densities, self._over_nodes, means, error
+        model, error = self.problem.model, self._at(integral.nodes).error
+        densities = tuple(
+            density.backed_by(functools.partial(self._marginal_over_nodes, name))
+            for name, density in zip(model.parameters, integral.densities, strict=True)
         )
+        return DensityPosteriors(model, densities, self._over_nodes, means, error)
+
+    def _marginal_over_nodes(self, name: str) -> Distribution:
+        return self._by_other_rules.marginal(name)
 
     def _discount_means(self, means: Callable[[Array], Array], places: Array) -> Array:
         return self.discounts(means(places).T).T
@@ -403,7 +408,7 @@ def divergence(
         if not np.isfinite(moment).all() or decay - growth < rounding < growth:
             return infinite, 0.0
         lost = float(floor ** (decay - growth)) if growth > rounding else 0.0
-        return (None, lost) if lost <= _MOST_LOST else (math.nan, 0.0)
+        return (None, lost) if lost <= _MOST_BELOW else (math.nan, 0.0)
 
     low, high = parts.support()
     one_sided = math.inf if math.isfinite(low) else -math.inf if math.isfinite(high) else None

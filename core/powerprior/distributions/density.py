@@ -17,6 +17,7 @@ from powerprior.basics.arrays import Array, Values
 from powerprior.basics.axes import Axis, Zoom
 from powerprior.distributions.base import LEVELS, Distribution
 from powerprior.distributions.mixture import Limits
+from powerprior.errors import ToleranceError
 from powerprior.numerics.log_table import LogTable
 from powerprior.numerics.panels import Panels
 
@@ -40,6 +41,8 @@ class Density(Distribution):
     reach: tuple[float, float] = (-1e12, 1e12)
     #: If this is a mean, the expected variance of one unit of data around it.
     unit_variance: float | None = None
+    #: Gives the same distribution by a slower route, for where the table cannot be had.
+    spare: Callable[[], Distribution] | None = None
 
     def support(self) -> tuple[float, float]:
         return self.axis.ends
@@ -104,22 +107,53 @@ class Density(Distribution):
         """How far an error of 1 in a probability moves each quantile of `figures`, in SDs."""
         return self.panels.sensitivities(self._offsets, LEVELS) / self.figures.spread
 
+    def backed_by(self, spare: Callable[[], Distribution]) -> Density:
+        """The same with a spare, and with the figures that are already known."""
+        backed = attrs.evolve(self, spare=spare)
+        vars(backed)["figures"] = self.figures
+        return backed
+
+    def whole(self) -> Distribution:
+        """This, if `log_density` and `tail` work at every place, or else the spare."""
+        return self.spare() if self.spare and not self.table.is_whole else self
+
+    def _or_spare(self, name: str, x: Values, own: Callable[[], Values]) -> Values:
+        try:
+            return own()
+        except ToleranceError:
+            if not self.spare:
+                raise
+        return getattr(self.spare().unchecked, name)(x)
+
+    def _log_value_density(self, places: Array) -> Array:
+        logs = self.log_density(places - self.axis.link(self.origin))
+        return np.asarray(logs - self.axis.log_stretch(places))
+
     def _logpdf(self, x: Values) -> Values:
-        # At an end of the range the density is its limit there.
-        places = self.axis.place(x)
-        places = np.where(np.isinf(places), np.copysign(700, places), places)
-        return self.log_density(places - self.axis.link(self.origin)) - self.axis.log_stretch(
-            places
-        )
+        def own() -> Array:
+            places = self.axis.place(x)
+            if not (at_end := np.isinf(places)).any():
+                return self._log_value_density(places)
+            # At an end of the range the density is its limit there.
+            near, nearer = (
+                self._log_value_density(np.where(at_end, np.copysign(far, places), places))
+                for far in (1e4, 2e4)
+            )
+            return np.where(np.abs(nearer - near) > 1e-5, (nearer - near) * np.inf, nearer)
+
+        return self._or_spare("logpdf", x, own)
 
     def _cdf(self, x: Values) -> Values:
-        return self.tail(self.place(x), False)
+        return self._or_spare("cdf", x, lambda: self.tail(self.place(x), False))
 
     def _sf(self, x: Values) -> Values:
-        return self.tail(self.place(x), True)
+        return self._or_spare("sf", x, lambda: self.tail(self.place(x), True))
 
     def _solve(self, tail: Array, *, upper: bool) -> Array:
-        return np.asarray(self.value(self.quantile_places(tail, upper)))
+        name = "isf" if upper else "ppf"
+        return np.asarray(
+            self._or_spare(name, tail, lambda: self.value(self.quantile_places(tail, upper)))
+        )
 
     def quantile_places(self, tail: Array, upper: bool) -> Array:
         """The places below, or above, which these probabilities lie."""

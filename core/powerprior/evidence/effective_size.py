@@ -103,10 +103,15 @@ class EffectiveSampleSize(Printable):
         weakest = prior.problem.proper_posteriors(lowest) if is_learned else weighted.posteriors
         weak = self._mixture(weakest, np.ones(1) if is_learned else weighted.weights)
         information, theta = prior.model.fisher_information, prior.theta
+        theta = theta.whole() if isinstance(theta, Density) else theta
         if isinstance(theta, Density):
             value, error = density_elir(theta, information, weak)
         else:
-            whole = self._mixture(weighted.posteriors, weighted.weights)
+            whole = (
+                theta
+                if isinstance(theta, Mixture)
+                else self._mixture(weighted.posteriors, weighted.weights)
+            )
             value, error = Elir(whole, information, weak, self._rounded).mean()
         if not error <= _WORST_ERROR * max(abs(value), 1):
             raise ToleranceError(f"the ELIR's integral did not settle: its error is {error:.0e}")

@@ -6,6 +6,7 @@ asked for first. If the function is a log density, `share` gives its tails with 
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -15,15 +16,17 @@ import numpy as np
 from scipy import special
 
 from powerprior.basics.arrays import EPSILON, Array
+from powerprior.errors import ToleranceError
 from powerprior.numerics.chebyshev import basis
 from powerprior.numerics.mesh import GAUSS, Mesh
 from powerprior.numerics.panels import RULE
 from powerprior.numerics.roots import continuous_quantiles
 
 _BEYOND = np.array([1.0, 2, 3.5, 5.5, 8.5, 13, 20, 30, 45, 70, 110])
+_LEAST = 3e-9  # a finer tolerance would chase the function's own noise
 _UNDERFLOW = 760.0
 _FALL = 7.0  # of the log across one panel of a tail
-_MOST_PANELS = 100  # in one piece
+_MOST_PANELS = 24  # in one piece
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -37,7 +40,7 @@ class LogTable:
     known: Array | None = None
     #: Beyond these points the function is not asked, and the table keeps its last value.
     reach: tuple[float, float] = (-math.inf, math.inf)
-    _pieces: dict[int, tuple[Mesh, Array]] = attrs.field(factory=dict, init=False)
+    _pieces: dict[int, tuple[Mesh, Array] | None] = attrs.field(factory=dict, init=False)
 
     @functools.cached_property
     def _edges(self) -> Array:
@@ -52,21 +55,34 @@ class LogTable:
         """Its panels, and their series."""
 
         def rough(mesh: Mesh, values: Array) -> Array:
-            allowed = 3 * self.tolerance + 200 * EPSILON * np.abs(values).max(axis=-1)
+            allowed = 3 * max(self.tolerance, _LEAST) + 200 * EPSILON * np.abs(values).max(axis=-1)
             return np.asarray((mesh.errors(values) > allowed).reshape(-1, len(mesh.halves)).any(0))
 
         if index not in self._pieces:
             mesh, row = Mesh(self._edges[index : index + 2], RULE), index - self._first
-            is_known = self.known is not None and 0 <= row < len(self.known)
-            start = self.known[row] if self.known is not None and is_known else None
-            with np.errstate(all="ignore"):
+            start = (
+                self.known[row] if self.known is not None and 0 <= row < len(self.known) else None
+            )
+            with np.errstate(all="ignore"), contextlib.suppress(ToleranceError):
                 mesh, values = mesh.resolve(self.function, rough, start, _MOST_PANELS)
-            self._pieces[index] = mesh, mesh.series(values)
-        return self._pieces[index]
+                if (np.abs(values) < 1e299).all() and len(mesh.halves) <= _MOST_PANELS:
+                    self._pieces[index] = mesh, mesh.series(values)
+        if (piece := self._pieces.setdefault(index, None)) is None:
+            raise ToleranceError("the density cannot be tabulated so far into its tail")
+        return piece
 
     @functools.cached_property
     def _first(self) -> int:
         return int(self._edges.searchsorted(self.middle[0]))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every piece can be had. Asking for one that cannot raises `ToleranceError`."""
+        try:
+            self._joined(range(len(self._edges) - 1))
+        except ToleranceError:
+            return False
+        return True
 
     def edges_between(self, low: float, high: float) -> Array:
         """The edges of the table's panels between two points, and those points."""

@@ -9,6 +9,7 @@ The estimate is the posterior mean, and the interval has equal tails. A ratio is
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 
@@ -26,8 +27,10 @@ from powerprior.design.scenarios import TAIL
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import LEVELS
 from powerprior.effects.success import Success
+from powerprior.errors import ToleranceError
 from powerprior.fitting.borrowing import Borrowing, borrowing, borrowing_of
 from powerprior.fitting.power_prior import Fit
+from powerprior.interfaces.tabulated import DensityPosteriors
 from powerprior.numerics.chebyshev import times
 from powerprior.numerics.mesh import LOBATTO, Mesh
 
@@ -170,12 +173,18 @@ def borrowed(side: ArmOutcomes) -> Array:
 
 def _at(arm: Arm, outcomes: Array) -> Array:
     """`borrowed_by` for each of the rising outcomes, as columns."""
-    if not (arm.table and arm.table.discount_means and arm.planned):
-        return np.array([borrowed_by(arm.quick_fit(each), None) for each in outcomes.tolist()]).T
+    with contextlib.suppress(ToleranceError):  # the table does not reach these outcomes
+        if arm.table and arm.planned:
+            return _from_table(arm, arm.table, outcomes)
+    return np.array([borrowed_by(arm.quick_fit(each), None) for each in outcomes.tolist()]).T
+
+
+def _from_table(arm: Arm, table: DensityPosteriors, outcomes: Array) -> Array:
+    assert table.discount_means is not None  # a design is exact only with one parameter
     block, prior, name = block_of(arm, outcomes), arm.prior, arm.model.parameters[0]
-    places, shift = block.mesh.nodes.ravel(), arm.axis.link(arm.table.densities[0].origin)
+    places, shift = block.mesh.nodes.ravel(), arm.axis.link(table.densities[0].origin)
     weights = (block.densities * block.mesh.weights).reshape(len(outcomes), -1)
-    means, columns = times(weights, arm.table.discount_means(places - shift).T), []
+    means, columns = times(weights, table.discount_means(places - shift).T), []
     theta = arm.axis.inverse(places)
     for outcome, row, own, ends in zip(outcomes.tolist(), weights, means, block.ends, strict=True):
         if ends.sum() > _MOST_BEYOND:

@@ -73,7 +73,7 @@ def _check_error(sides: Sequence[ArmOutcomes], error: float) -> None:
 
 
 def _own_error(side: ArmOutcomes) -> float:
-    if side.arm.table:
+    if side.arm.table and side.arm.table.densities[0].table.is_whole:
         return side.arm.table.table_error
     return max(side.arm.fit(outcome).numerical_error for outcome in _probes(side))
 

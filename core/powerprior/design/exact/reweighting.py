@@ -16,7 +16,7 @@ from powerprior.basics.arrays import Array, log_sum
 from powerprior.design.arm import Arm
 from powerprior.design.exact.anchors import anchored, log_likelihoods, spaced
 from powerprior.design.exact.posteriors import LEFT_OUT, OutcomePosteriors, posteriors_of
-from powerprior.errors import InputError
+from powerprior.errors import InputError, ToleranceError
 from powerprior.interfaces.tabulated import DensityPosteriors
 from powerprior.numerics.mesh import GAUSS, Mesh
 
@@ -39,7 +39,8 @@ def block_of(arm: Arm, outcomes: Array) -> OutcomePosteriors:
 
 def _block(arm: Arm, outcomes: Array) -> OutcomePosteriors:
     if arm.planned and arm.table:
-        return _reweighted(arm, arm.table, outcomes)
+        with contextlib.suppress(ToleranceError):  # the table does not reach these outcomes
+            return _reweighted(arm, arm.table, outcomes)
     if len(outcomes) > 3 and (arm.prior.discount.is_prior or not arm.prior.historical):
         return anchored(arm, outcomes)
     fits = [arm.fit(outcome) for outcome in outcomes.tolist()]

@@ -30,6 +30,7 @@ _ROUNDING = 1e-9  # in a rate of decay
 _TOO_CLOSE = 1e-5  # a moment that converges more slowly than this is beyond the panels
 _STEEP = 0.5  # one that converges more slowly than this is too steep in a for the fit's own nodes
 _MOST_LOST = 1e-6  # the share of a moment that may lie where discounts round to 0
+_QUICK = 1.9  # a tail that falls by this power ends within a density's table
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(96)
 _NOISE = 1e-12  # in a rate that is read off a density and its tail
 
@@ -78,7 +79,10 @@ def factor_moments(
             return math.nan
         if slowest < power - _ROUNDING or math.isinf(mean):
             return math.inf
-        if arm.density:
+        if arm.density and (decay := _decay(arm, sign, power)) < _QUICK:
+            if not learned:
+                return math.inf if decay < 1.001 and slowest < power + _ROUNDING else math.nan
+        elif arm.density:
             found = _on_panels(arm, scale, sign, power, max(tolerance, _MOST_LOST))[power - 1]
             if not (math.isnan(found) and learned):
                 return found
@@ -102,6 +106,12 @@ def factor_moments(
             if error < tolerance * variance and slowest >= 3:
                 return float(mean), float(variance)
     return _on_panels(arm, scale, sign, 2, tolerance)
+
+
+def _decay(arm: Unbounded, sign: int, power: int) -> float:
+    """d, if far out the density times the factor to this power falls like the place ** -d."""
+    far = np.array([1e6, 1e7])
+    return float(-np.diff(arm.log_density(sign * far) + power * far)[0] / math.log(10))
 
 
 def _over_discounts(

@@ -121,7 +121,7 @@ def answer(
         np.array([[a.unchecked.mean() for a in discounts]]),
         log_total + factors.log_constant,
     )
-    return Integral(log_value, means, np.ones(1), discounts, error, densities=densities)
+    return Integral(float(log_value), means, np.ones(1), discounts, error, densities=densities)
 
 
 def _discount(

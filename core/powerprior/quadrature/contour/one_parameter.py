@@ -18,11 +18,17 @@ from powerprior.numerics.panels import RULE, Panels
 from powerprior.quadrature.contour.discounts import Exponentials, answer
 from powerprior.quadrature.contour.line_saddle import LineSaddle
 from powerprior.quadrature.contour.outline import Outline, outline
-from powerprior.quadrature.contour.prior_density import Densities, Terms, densities, unnormalized
+from powerprior.quadrature.contour.prior_density import (
+    Densities,
+    Terms,
+    budget,
+    densities,
+    unnormalized,
+)
 from powerprior.quadrature.contour.tilts import Tilts
 from powerprior.quadrature.interface import Integral
 
-_MOST_NODES = 4000
+_MOST_NODES = 1500  # in one round
 _FEW_TERMS = 7000
 #: Takes a panel's values to the part of its integral that its last terms stand for.
 _PROBE = RULE.to_series[:, -2:].sum(axis=1) / 64
@@ -76,7 +82,8 @@ def _solve(posterior: _Posterior, sketch: Outline) -> tuple[Integral, Array, int
     batches: list[tuple[Array, Densities]] = []
 
     def log_function(w: Array) -> Array:
-        if len(w) + sum(len(each) for each, _ in batches) > _MOST_NODES:
+        spent = sum(each.terms.powers.size for _, each in batches)
+        if len(w) > _MOST_NODES or spent > 2 * budget(tilts.factors):
             raise ToleranceError("the posterior has too much detail for the contour rule")
         places = zoom.outward(w)
         prior = posterior.prior(places, np.interp(places, sketch.places, sketch.crossings))

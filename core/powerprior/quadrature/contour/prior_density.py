@@ -22,6 +22,7 @@ from powerprior.errors import ToleranceError
 from powerprior.numerics.charts import combined
 from powerprior.quadrature.contour.path_grid import Level
 from powerprior.quadrature.contour.tilts import Saddle, Tilts
+from powerprior.quadrature.interface import Factors
 
 _MOST_TERMS = 4_000_000  # points times discounts, in one call
 _BLOCK = 12_000  # the same at once, to stay in the processor's cache
@@ -86,12 +87,13 @@ def densities(saddle: Saddle, tolerance: float | Array) -> Densities:
     left_out = np.vecdot(sizes, shells > reaches[:, None]) + sizes[:, -1]
     changes = np.abs(1 - coarse / sums)
     gains = _gains(changes, np.abs(1 - coarser / sums))
+    most = budget(saddle.tilts.factors)
     born, number = [-depths], 0
     levels, active, spent = np.zeros(count, int), np.arange(count), 0
     while len(active := active[~(changes * gains < tolerances)[active]]):
         number += 1
         spent += (reaches[active] ** grid.axes).sum() * saddle.tilted.shape[1] * 2 ** (number - 1)
-        if spent > _MOST_TERMS or not np.isfinite(sums).all():
+        if spent > most or not np.isfinite(sums).all():
             raise ToleranceError("the studies are too far apart for the contour rule")
         level = grid.level(number, int(reaches[active].max()))
         counts = level.shells.searchsorted(reaches[active])
@@ -113,6 +115,13 @@ def densities(saddle: Saddle, tolerance: float | Array) -> Densities:
     terms.doubts[:] = np.where(is_latest, 1, -1) * gains[terms.owners]
     errors = changes * gains + (left_out + 50 * EPSILON * sizes.sum(axis=1)) / sums
     return Densities(log_guesses + np.log(sums), errors, terms)
+
+
+def budget(factors: Factors) -> float:
+    """Less where each term is dear, and where the product rule could do the work."""
+    is_dear = not all(prior.is_uniform for prior in factors.priors)
+    is_few = len(factors.priors) <= 3 and len(factors.baseline) == 2
+    return _MOST_TERMS / (1 + 3 * is_dear) / (1 + 7 * is_few)
 
 
 def _first_terms(

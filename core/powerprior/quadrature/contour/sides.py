@@ -81,4 +81,4 @@ class Side:
         gaps = (self.inward(quantiles)[0][:, None] - self.w) / self.step
         below = (0.5 + special.sici(math.pi * gaps)[0] / math.pi) @ masses
         roughness = abs(masses @ np.exp(1j * _FREQUENCY * np.arange(len(masses))))
-        return np.asarray(1.5 * np.abs(below - LEVELS) + roughness / 20)
+        return np.asarray(2 * np.abs(below - LEVELS) + roughness / 20)

@@ -76,14 +76,13 @@ class Sketch:
         return np.asarray(np.exp(self.log_masses(self.log_priors) - self.log_total))
 
     def pulls(self, axis: int) -> Array:
-        """How much more than its mass each value counts for in the parameter's finite moments."""
+        """How much more than its mass each value counts for in the parameter's figures."""
         side, masses = self.sides[axis], self.masses.sum(axis=1 - axis)
         values = np.exp(side.places) if axis else side.places
         lower, median, upper = _quantiles(values, masses, [0.16, 0.5, 0.84])
         distances = np.abs(values - median) / ((upper - lower) / 2)
-        return np.asarray(
-            np.maximum(distances / 2, 1) ** self.tilts.factors.limits[axis].count(None)
-        )
+        power = max(self.tilts.factors.limits[axis].count(None), 1)
+        return np.asarray(np.maximum(distances, 1) ** power)
 
 
 def ever_finer(tilts: Tilts, aim: float) -> Iterator[tuple[Integral, bool]]:
@@ -147,15 +146,15 @@ def _first_grid(tilts: Tilts, aim: float) -> Sketch:
         sides.append(Side.spanning(zooms[::-1], 0.6, np.min(ends), np.max(ends)))
     for _ in range(18):
         sketch = Sketch(tilts, tuple(sides))
-        least = sketch.log_total + math.log(aim / 30)
-        peaks = [guide for guide in guides if guide.is_peak and guide.log_total > least]
-        sides = [_improved(sketch, axis, peaks, aim) for axis in (0, 1)]
+        least = sketch.log_total + math.log(aim / 1000)
+        counted = [guide for guide in guides if guide.log_total > least]
+        sides = [_improved(sketch, axis, counted, aim) for axis in (0, 1)]
         if tuple(sides) == sketch.sides:
             return sketch
     raise ToleranceError("the contour rule cannot resolve the posterior")
 
 
-def _improved(sketch: Sketch, axis: int, peaks: list[_Guide], aim: float) -> Side:
+def _improved(sketch: Sketch, axis: int, counted: list[_Guide], aim: float) -> Side:
     """A side that is wider, or placed for the posterior, or finer; or the same if it will do."""
     side, masses = sketch.sides[axis], sketch.masses.sum(axis=1 - axis)
     first, last = np.flatnonzero(masses * sketch.pulls(axis) > aim / 100)[[0, -1]]
@@ -166,7 +165,11 @@ def _improved(sketch: Sketch, axis: int, peaks: list[_Guide], aim: float) -> Sid
     if side.step > _FIRST_STEP:
         lower, upper = _quantiles(side.places, masses, [0.01, 0.99])
         sd = (upper - lower) / 4.65
-        narrow = [Zoom(g.centre[axis], _EVEN * g.sds[axis]) for g in peaks if g.sds[axis] < sd / 3]
+        narrow = [
+            Zoom(g.centre[axis], _EVEN * g.sds[axis])
+            for g in counted
+            if g.sds[axis] < sd / (3 if g.is_peak else 12)
+        ]
         return Side.spanning(
             (Zoom((lower + upper) / 2, _EVEN * sd), *narrow), _FIRST_STEP, low, high
         )
@@ -222,20 +225,32 @@ def _marginal(sketch: Sketch, log_masses: Array, axis: int) -> tuple[Density, fl
     assert isinstance(chart, SpreadChart)
     unit, reach = chart.units[axis], (-300.0, 300.0) if axis else (-1e140, 1e140)
     spline = make_interp_spline(w, logs - math.log(side.step), 7)
-    slopes = np.minimum((logs[[0, -1]] - logs[[1, -2]]) / side.step, -1) * [-1, 1]
-    function = functools.partial(_interpolated, spline, side, slopes, unit)
+    function = functools.partial(_interpolated, spline, side, unit, bool(axis))
     zoom = Zoom(side.zooms[-1].centre * unit, side.zooms[-1].width * unit)
     edges = zoom.inward(unit * side.outward(np.r_[w[0] - 2, w[:-1:4], w[-1], w[-1] + 2]))
     panels = Panels.fit(functools.partial(zoom.stretched, function), edges, 1e-7)
     origin, limits = chart.origins[axis], factors.limits[axis]
     density = Density(chart.axes[axis], origin, zoom, panels, function, 1e-9, limits, reach)
     misses = side.misses(np.exp(logs), density.quantile_places(LEVELS, False) / unit)
-    return density, float((misses * density.sensitivities).max())
+    # The moments hang on the tails, where the spline and the grid's own sum can part.
+    values, masses = density.value(side.places * unit) - origin, np.exp(logs)
+    mean, spread = masses @ values, density.figures.spread
+    own = np.array([density.unchecked.mean_minus(origin), density.figures.sd])
+    gaps = np.abs(own - [mean, np.sqrt(masses @ (values - mean) ** 2)]) / spread
+    gaps = gaps[[limit is None for limit in limits]]
+    return density, float(np.append(misses * density.sensitivities, 3 * gaps).max())
 
 
-def _interpolated(spline: Any, side: Side, slopes: Array, unit: float, places: Array) -> Array:
-    """The log density of the place. Beyond the grid it goes on falling as it did at the edge."""
-    w, pace = side.inward(places / unit)
-    held = w.clip(side.first * side.step, side.last * side.step)
-    logs = spline(held) + (w - held) * slopes[(w > held).astype(int)]
-    return np.asarray(logs + np.log(pace / unit))
+def _interpolated(spline: Any, side: Side, unit: float, is_log: bool, places: Array) -> Array:
+    """The log density of the place. Beyond the grid it goes on as a power of the parameter."""
+
+    def inside(x: Array) -> Array:
+        w, pace = side.inward(x)
+        return np.asarray(spline(w) + np.log(pace / unit))
+
+    x, ends, within = places / unit, side.places[[0, -1]], side.places[[1, -2]]
+    held, scale = x.clip(*ends), np.positive if is_log else side.zooms[0].inward
+    slopes = np.minimum((inside(ends) - inside(within)) / np.abs(scale(ends) - scale(within)), -1.1)
+    return np.asarray(
+        inside(held) + np.abs(scale(x) - scale(held)) * slopes[(x > held).astype(int)]
+    )

@@ -63,6 +63,13 @@ def test_quantiles_below_the_floats_stay_in_order():
     assert run(1184, compare=False) == "sound"
 
 
+@pytest.mark.slow
+def test_a_summary_does_not_wait_for_the_parameters_prior():
+    from random_analyses import run
+
+    assert run(6017, compare=False) == "sound"
+
+
 def test_draws_from_nodes_with_negative_weights():
     history = [
         study("poisson", n, shift) for n, shift in [(70, -1), (44, 0.3), (550, 0.6), (900, 0.3)]

@@ -138,7 +138,9 @@ class Ordered(DiscountRule):
 
     def priors(self, problem: Problem) -> tuple[Distribution, ...]:
         if self.upper < 1:
-            return super().priors(problem)
+            return tuple(
+                self._learning(problem, k).pivot_marginal()[0] for k in self._ranks(problem)
+            )
         below, total = self._steps.cumsum(), self._steps.sum()
         return tuple(Beta(below[rank], total - below[rank]) for rank in self._ranks(problem))
 

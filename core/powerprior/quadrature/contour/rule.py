@@ -56,10 +56,12 @@ class Contour(Quadrature):
 
             answers = two_parameters.ever_finer(tilts, aim)
         best = Integral(math.nan, np.full((1, len(factors.priors)), 0.5), np.ones(1), (), math.inf)
+        stalls = 0
         # Work past the rule's limits ends the search, and an infinite error calls in another rule.
         with np.errstate(all="ignore"), contextlib.suppress(ToleranceError):
             for found, is_dear in answers:
-                is_stuck = not found.error < best.error / 1.5
+                stalls += not found.error < best.error / 1.5
+                is_stuck = stalls > (best.error > tolerance)
                 best = found if found.error < best.error else best
                 if is_stuck or best.error <= (max(aim, tolerance) if is_dear else aim):
                     break

@@ -99,7 +99,7 @@ def ever_finer(tilts: Tilts, aim: float) -> Iterator[tuple[Integral, bool]]:
         sketch = Sketch(
             Tilts(tilts.factors, sketch.tilts.size * (1 + int(on_octaves))), tuple(sides)
         )
-        accuracy /= 5 if on_paths else 1.5
+        accuracy /= 4 if on_paths else 1.3
 
 
 def _quantiles(values: Array, masses: Array, levels: list[float]) -> Array:
@@ -189,7 +189,8 @@ def _solve(sketch: Sketch, accuracy: float) -> tuple[Integral, Array]:
     (mean, in_mean), (sd, in_sd) = (_marginal(sketch, logs - log_total, axis) for axis in (0, 1))
     errors = np.maximum(errors[[0, 0, 1, 2]], [in_mean, in_sd, on_paths * magnified, 0])
     mean = attrs.evolve(mean, unit_variance=float(sd.unchecked.var() + sd.unchecked.mean() ** 2))
-    error = math.hypot(errors[:2].max(), *errors[2:])
+    # So coarse a grid can pass its checks by luck.
+    error = max(math.hypot(errors[:2].max(), *errors[2:]), 2 * accuracy)
     return answer(sketch.tilts.factors, log_total, discounts, (mean, sd), error), errors
 
 

@@ -261,7 +261,9 @@ def test_tails_that_cannot_be_tabulated_come_from_another_rule(shape, rule):
         found.append(
             [prior.theta.cdf(0.2), fit.theta.sf(0.2), design.power(control=0.25, treatment=0.5)]
         )
-    assert found[0] == approx(found[1], abs=1e-7)
+        effect = pp.contrast(treatment=arms["treatment"], control=fit, scale="ratio")
+        found[-1] += [effect.cdf(2), fit.theta.pdf(0.1)]
+    assert found[0] == approx(found[1], abs=1e-7, rel=1e-6)
 
 
 @pytest.mark.parametrize(("shape", "at_zero"), [(0.5, np.inf), (1, 0), (2, 0)])

@@ -21,7 +21,6 @@ from powerprior.basics.arrays import Array, Values
 from powerprior.basics.content import Block, Printable, TextTable
 from powerprior.basics.scales import DIFFERENCE, Scale, as_scale, natural_scale
 from powerprior.distributions.base import Distribution
-from powerprior.distributions.density import Density
 from powerprior.distributions.mixture import Mixture
 from powerprior.effects.convolution.gap import Gap
 from powerprior.effects.convolution.moments import LearnedArm, factor_moments, product_moments
@@ -183,8 +182,7 @@ def contrast(
     lows, highs = zip(*(arm.support() for arm in arms), strict=True)
     support = min(lows), max(highs)
     scale.check(support)
-    whole = (arm.whole() if isinstance(arm, Density) else arm for arm in arms)
-    first, second = (Unbounded(arm, natural_scale(support)) for arm in whole)
+    first, second = (Unbounded(arm, natural_scale(support)) for arm in arms)
     gap = Gap(first, second, scale, fields.as_positive("tolerance", tolerance))
     return Contrast(treatment, control, scale, parameter, gap)
 

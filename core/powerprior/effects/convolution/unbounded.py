@@ -47,6 +47,7 @@ class End:
 
     @classmethod
     def of(cls, distribution: Distribution, axis: Scale, side: int) -> End:
+        distribution = distribution.whole() if isinstance(distribution, Density) else distribution
         parts, weights = distribution, np.ones(1)
         if isinstance(distribution, Density) and distribution.axis.ends == axis.ends:
             return cls._of_density(distribution, axis, side)
@@ -170,7 +171,9 @@ class Unbounded:
     def density(self) -> Density | None:
         """The arm, if it is known along this axis, and so beyond the floats."""
         own = self.distribution
-        return own if isinstance(own, Density) and own.axis.ends == self.axis.ends else None
+        if isinstance(own, Density) and own.axis.ends == self.axis.ends and own.table.is_whole:
+            return own
+        return None
 
     def _places(self, density: Density, u: Array) -> Array:
         return np.asarray(u + (self.origin - self.axis.link(density.origin)))

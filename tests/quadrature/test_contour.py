@@ -65,8 +65,8 @@ def test_the_generating_function_is_kummers(shapes, real, imaginary):
 
 @pytest.mark.parametrize("seed", range(1000, 1012))
 def test_real_histories_are_within_their_stated_error(seed):
-    fit = pp.fit(**history(seed))
-    assert (fit.weighted.quadrature, fit.numerical_error <= 1e-6) == ("contour", True)
+    fit = pp.fit(**history(seed), quadrature="contour")
+    assert fit.numerical_error <= 1e-6
     assert CrossCheck.between(fit, fit.replace(tolerance=3e-9)).agrees
 
 
@@ -241,7 +241,11 @@ def test_a_ratio_on_the_edge_of_diverging(shape, n, mean):
         pp.fit("beta-binomial", current={"events": 8, "n": 30}),
     )
     control = pp.fit(
-        "beta-binomial", historical=COUNTS, current={"events": 0, "n": n}, discount=rule
+        "beta-binomial",
+        historical=COUNTS,
+        current={"events": 0, "n": n},
+        discount=rule,
+        quadrature="contour",
     )
     assert pp.contrast(treatment=treated, control=control, scale="ratio").mean() == approx(
         mean, 1e-4

@@ -16,15 +16,18 @@ def default_rules(integrand: Integrand) -> Iterator[Quadrature]:
         yield Adaptive()
         return
     from powerprior.quadrature.contour.rule import Contour
-
-    is_first = integrand.factors and isinstance(integrand.factors.chart, Chart)
-    yield from [Contour()] if is_first else []
     from powerprior.quadrature.nested import Nested
-    from powerprior.quadrature.product import Product
+    from powerprior.quadrature.product import BriefProduct, Product
 
+    factors = integrand.factors
+    is_first = factors and isinstance(factors.chart, Chart)
+    if factors and is_first:
+        # A prior always takes the contour, because a design needs its density's tails.
+        yield from [BriefProduct()] if count == 2 and factors.current.any() else []
+        yield Contour()
     yield from [Product()] if count <= Product.most_discounts else []
     yield from [Nested()] if count == 2 else []
-    yield from [Contour()] if integrand.factors and not is_first else []
+    yield from [Contour()] if factors and not is_first else []
     from powerprior.quadrature.quasi_monte_carlo.rule import QuasiMonteCarlo
     from powerprior.quadrature.table.rule import TableRule
 

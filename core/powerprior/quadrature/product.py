@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
@@ -34,6 +35,19 @@ class Product(Quadrature):
     def integrate(self, integrand: Integrand, tolerance: float, seed: int) -> Integral:
         pairs = itertools.pairwise(_ever_finer(integrand, tolerance))
         return refine(integrand, ((fine, coarse) for coarse, fine in pairs), tolerance)
+
+
+@attrs.frozen
+class BriefProduct(Product):
+    """Its first two sizes, which serve a mild pair of studies faster than any other rule."""
+
+    def integrate(self, integrand: Integrand, tolerance: float, seed: int) -> Integral:
+        coarse, fine = itertools.islice(_ever_finer(integrand, tolerance), 2)
+        if abs(fine.log_value - coarse.log_value) <= tolerance:
+            fine = refine(integrand, [(fine, coarse)], tolerance)
+            if fine.converged:
+                return fine
+        return attrs.evolve(fine, error=math.inf, converged=False)
 
 
 def _ever_finer(integrand: Integrand, tolerance: float) -> Iterator[Integral]:

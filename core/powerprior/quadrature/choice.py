@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from powerprior.numerics.charts import Chart
 from powerprior.quadrature.adaptive import Adaptive
-from powerprior.quadrature.interface import Integrand, Quadrature
+from powerprior.quadrature.interface import Factors, Integrand, Quadrature
 
 
 def default_rules(integrand: Integrand) -> Iterator[Quadrature]:
@@ -22,8 +24,7 @@ def default_rules(integrand: Integrand) -> Iterator[Quadrature]:
     factors = integrand.factors
     is_first = factors and isinstance(factors.chart, Chart)
     if factors and is_first:
-        # A prior always takes the contour, because a design needs its density's tails.
-        yield from [BriefProduct()] if count == 2 and factors.current.any() else []
+        yield from [BriefProduct()] if count == 2 and _is_mild(factors) else []
         yield Contour()
     yield from [Product()] if count <= Product.most_discounts else []
     yield from [Nested()] if count == 2 else []
@@ -33,6 +34,20 @@ def default_rules(integrand: Integrand) -> Iterator[Quadrature]:
 
     yield from [TableRule()] if integrand.plane and count > 2 else []
     yield QuasiMonteCarlo()
+
+
+def _is_mild(factors: Factors) -> bool:
+    """Whether two studies lie within six standard errors of each other.
+
+    A prior is never mild: a design needs its density's tails, which only the contour gives.
+    """
+    chart = factors.chart
+    assert isinstance(chart, Chart)
+    with np.errstate(all="ignore"):
+        exponents = factors.studies + chart.padding
+        peaks = chart.peak(exponents)
+        square = np.ptp(peaks) ** 2 / (1 / chart.curvature(exponents, peaks)).sum()
+    return bool(square < 36 and factors.current.any())
 
 
 def second_opinion(used: str, discounts: int) -> str | None:

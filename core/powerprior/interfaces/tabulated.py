@@ -34,7 +34,7 @@ class DensityPosteriors(Posteriors):
     @property
     def table_error(self) -> float:
         """The largest error in a probability under any posterior that follows from the density."""
-        return 4 * max(self.densities[0].tolerance, 3e-9) + self.error
+        return self.densities[0].table.error + self.densities[0].tolerance + self.error
 
     def __getitem__(self, rows: int | slice | Array) -> DensityPosteriors:
         return attrs.evolve(self, rows=np.zeros(self.rows)[rows].shape)

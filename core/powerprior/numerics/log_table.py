@@ -48,6 +48,11 @@ class LogTable:
         return np.union1d(self.middle, outer.clip(*self.reach))
 
     @property
+    def error(self) -> float:
+        """The largest in any value, beyond its rounding."""
+        return 3 * max(self.tolerance, _LEAST)
+
+    @property
     def ends(self) -> Array:
         return self._edges[[0, -1]]
 
@@ -55,7 +60,7 @@ class LogTable:
         """Its panels, and their series."""
 
         def rough(mesh: Mesh, values: Array) -> Array:
-            allowed = 3 * max(self.tolerance, _LEAST) + 200 * EPSILON * np.abs(values).max(axis=-1)
+            allowed = self.error + 200 * EPSILON * np.abs(values).max(axis=-1)
             return np.asarray((mesh.errors(values) > allowed).reshape(-1, len(mesh.halves)).any(0))
 
         if index not in self._pieces:

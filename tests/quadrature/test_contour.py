@@ -274,3 +274,11 @@ def test_tails_that_cannot_be_tabulated_come_from_another_rule(shape, rule):
 def test_the_density_at_an_end_is_its_limit(shape, at_zero):
     model = pp.model("beta-binomial", baseline={"alpha": shape, "beta": 1})
     assert pp.PowerPrior(model, historical=COUNTS).theta.pdf(0) == at_zero
+
+
+def test_a_null_on_one_parameter_works_under_the_named_rule():
+    found, expected = (
+        pp.bayes_factor(fitted(UNKNOWN, THREE[:2], quadrature=rule), null=0.1)
+        for rule in ("contour", "product")
+    )
+    assert found.log == approx(expected.log, abs=found.numerical_error)

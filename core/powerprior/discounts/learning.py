@@ -285,7 +285,10 @@ class Learning:
         """
         settings = self.problem.settings
         name, best = "", None
-        for rule in [settings.quadrature] if settings.quadrature else default_rules(integrand):
+        named = settings.quadrature
+        if named and named.name == "contour" and self.problem.log_factor:
+            named = None  # a function of the posteriors at each discount has no kernel
+        for rule in [named] if named else default_rules(integrand):
             aim = settings.tolerance or rule.aim_for(integrand)
             enough = settings.tolerance or max(aim, _GOOD_ENOUGH)
             if not (best and best.error <= enough):

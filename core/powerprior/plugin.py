@@ -1,5 +1,8 @@
 """Everything that a plugin imports. The built-in plugins use nothing else."""
 
+from powerprior.interfaces.formulas.coding import Coding
+from powerprior.interfaces.formulas.formula import Formula
+from powerprior.interfaces.formulas.rows import PatientRows
 from powerprior.basics import fields
 from powerprior.basics.arrays import Array, Values
 from powerprior.discounts.interface import DiscountRule
@@ -21,6 +24,7 @@ from powerprior.interfaces.kernels import (
     GaussianKernel,
 )
 from powerprior.interfaces.likelihood import Model, Parameters
+from powerprior.interfaces.numerical.likelihood import NumericalLikelihood, Quantity
 from powerprior.interfaces.study import Check, Layout, Study
 from powerprior.interfaces.weights import (
     PatientWeights,
@@ -40,7 +44,10 @@ __all__ = [
     "Beta",
     "BetaKernel",
     "Check",
+    "Coding",
     "Compound",
+    "Formula",
+    "PatientRows",
     "ConjugateLikelihood",
     "Conversion",
     "Discount",
@@ -57,10 +64,12 @@ __all__ = [
     "Layout",
     "Learning",
     "Model",
+    "NumericalLikelihood",
     "Parameters",
     "PatientWeights",
     "Problem",
     "Quadrature",
+    "Quantity",
     "ScipyDistribution",
     "Study",
     "Transformed",

@@ -247,6 +247,30 @@ def as_label(name: str, value: Any) -> str:
     return str(value)
 
 
+def as_choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    """Check for one of a few words.
+
+    Args:
+        name: What the message calls the value.
+        value: What was given.
+        choices: The words.
+
+    Returns:
+        The value.
+
+    Raises:
+        InputError: It is anything else.
+
+    Examples:
+        >>> from powerprior.plugin import fields
+        >>> fields.as_choice("missing", "drop", ["refuse", "drop"])
+        'drop'
+    """
+    if not (isinstance(value, str) and value in choices):
+        raise unknown(name, value, choices)
+    return value
+
+
 def as_names(name: str, value: Any) -> tuple[str, ...]:
     """Check for distinct names for parameters. "", "theta" and "discount" are refused.
 
@@ -492,6 +516,43 @@ def count(default: Any = attrs.NOTHING) -> Any:
         Data(events=12)
     """
     return checked(as_count, default)
+
+
+def one_of(choices: Sequence[str], default: Any = attrs.NOTHING) -> Any:
+    """A field for one of a few words.
+
+    Args:
+        choices: The words.
+        default: The value when none is given. Without it the field is required.
+
+    Returns:
+        An attrs field, checked by `as_choice`.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior.plugin import fields
+        >>> attrs.make_class("Options", {"link": fields.one_of(["logit", "probit"])})("probit")
+        Options(link='probit')
+    """
+    return checked(lambda name, value: as_choice(f"choice for {name}", value, choices), default)
+
+
+def derived(name: str) -> Any:
+    """A model's field for what `for_studies` takes from the data, and would find again.
+
+    Args:
+        name: The field's name, which starts with an underscore.
+
+    Returns:
+        An attrs field whose default is None. A report's script leaves it out.
+
+    Examples:
+        >>> import attrs
+        >>> from powerprior.plugin import fields
+        >>> attrs.make_class("Shaped", {"_levels": fields.derived("_levels")})(_levels=3)
+        Shaped()
+    """
+    return attrs.field(default=None, alias=name, repr=False, metadata={"derived": True})
 
 
 def nested(cls: type[Any]) -> Any:

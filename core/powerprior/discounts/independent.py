@@ -287,5 +287,8 @@ class Unnormalized(Learned):
     def _implied_prior(self, problem: Problem) -> Integral:
         """The stated prior times C(a). A fit needs its total, and its summary the marginals."""
         learning = self.learning(attrs.evolve(problem, current=(), log_factor=None))
+        learning = learning.focused(of_theta=False)
         no_nodes = attrs.evolve(learning.integrand, condense=lambda nodes: nodes[:, :0])
-        return learning.integrate(no_nodes)[1]
+        integral = learning.integrate(no_nodes)[1]
+        own = learning.problem.posteriors(np.zeros((1, len(problem.historical)))).error
+        return attrs.evolve(integral, error=integral.error + own * problem.is_numerical)

@@ -180,10 +180,34 @@ class Learning:
                 "Give a proper baseline or fix the discount; this history leaves it improper"
             )
 
+    def focused(self, *, of_theta: bool = True) -> Learning:
+        """The same integral, for which a numerical model has been tabulated where it matters.
+
+        `solve` starts with this. Call it before `integrate`, or every node gets its own points.
+
+        Args:
+            of_theta: Whether theta must be within the model's aim too.
+
+        Returns:
+            A copy with another problem, or this one if there is nothing to tabulate.
+        """
+        if not self.problem.is_numerical:
+            return self
+        from powerprior.discounts.focusing import Explorer, focused_problem
+
+        explorer = Explorer(self.priors, self.discounts, self.integrand.sizes)
+        problem = focused_problem(self.problem, explorer, self.normalized, of_theta)
+        return self if problem is self.problem else attrs.evolve(self, problem=problem)
+
     def solve(self) -> Weighted:
         """Integrate, and refuse a result outside the tolerance."""
+        if (focused := self.focused()) is not self:
+            result = focused.solve()
+            self.problem.settings.require(result.error, "the model and the quadrature together")
+            return attrs.evolve(result, decay=None)
         problem, model = self.problem, self.problem.model
-        bound, current = problem.bound, problem.current
+        bound, current = problem.bound, problem.observed
+        judged = model.parameters[: 1 if problem.is_numerical else None]
         self.check()
         limits, lost = self._limits()
         problem.settings.require(lost, "a moment that is close to diverging")
@@ -218,13 +242,13 @@ class Learning:
 
         def gaps(estimate: Integral, check: Integral) -> Array:
             first, second = weigh(estimate), weigh(check)
-            pairs = ((first.marginal(name), second.marginal(name)) for name in model.parameters)
+            pairs = ((first.marginal(name), second.marginal(name)) for name in judged)
             return np.concatenate([figure_gaps(*pair, in_sds=True) for pair in pairs])
 
         integrand = attrs.evolve(
             self.integrand,
             further_gaps=gaps,
-            influence=self._influence,
+            influence=None if problem.is_numerical else self._influence,
             condense=lambda nodes: bound.condense(self._floored(nodes), current),
         )
         if integrand.factors and limits:
@@ -369,6 +393,8 @@ class Learning:
     @functools.cached_property
     def _is_tame(self) -> bool:
         """Whether every moment settles to a finite value as the discounts go to 0."""
+        if self.problem.is_numerical:  # its baseline is proper, and its points judge the tails
+            return True
         with np.errstate(all="ignore"):
             variances = [parts.unchecked.var() for parts in self._marginals_at(self._ends)]
         return all(v[2] <= 1.001 * v[1] < math.inf for v in variances)

@@ -125,6 +125,7 @@ class Ordered(DiscountRule):
         is_long = len(self.order) > Product.most_discounts
         first = self._learning(problem, 0 if is_long else len(self.order) - 1)
         result = first.solve()
+        problem = result.problem  # a numerical model is by now tabulated for these discounts
         # A rule resolves only its own variables, so let each discount be one of them in turn.
         marginals, error = [], result.error
         for rank in first.sources:
@@ -133,7 +134,7 @@ class Ordered(DiscountRule):
             else:
                 marginal, own_error = self._learning(problem, rank).pivot_marginal()
                 marginals.append(marginal)
-                error = max(error, own_error)
+                error = max(error, own_error + result.posteriors.error)
         return attrs.evolve(result, discounts=tuple(marginals), error=error)
 
     def priors(self, problem: Problem) -> tuple[Distribution, ...]:

@@ -18,8 +18,8 @@ from powerprior.basics.text import describe
 from powerprior.distributions.atoms import Atoms
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Limits, Mixture
-from powerprior.errors import ImproperError, ToleranceError
-from powerprior.interfaces.bound import BoundModel, Posteriors
+from powerprior.errors import ImproperError, ToleranceError, UnsupportedError
+from powerprior.interfaces.bound import BoundModel, DensityAt, Posteriors
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.prediction import predictives
 from powerprior.interfaces.study import Study
@@ -91,7 +91,35 @@ class Problem:
     def __attrs_post_init__(self) -> None:
         bound = self.bound
         if not (bound and bound.model is self.model and bound.historical is self.historical):
-            object.__setattr__(self, "bound", self.model.bind(self.historical))
+            bound = self.model.bind(self.historical)
+        if bound.aim:
+            settings = self.settings
+            bound = bound.tuned(settings.allowed if settings.is_tuned else None, settings.seed)
+        object.__setattr__(self, "bound", bound)
+
+    @property
+    def is_numerical(self) -> bool:
+        """Whether the model's posteriors are integrated over points, and so are dear."""
+        return self.bound.aim > 0
+
+    @property
+    def allowed(self) -> float:
+        """The largest numerical error to be content with."""
+        return self.bound.aim or self.settings.allowed
+
+    @functools.cached_property
+    def observed(self) -> tuple[Any, ...]:
+        """The current studies, and a `log_factor` that a numerical model takes as one more."""
+        if not (self.log_factor and self.is_numerical):
+            return self.current
+        if not isinstance(self.log_factor, DensityAt):
+            raise UnsupportedError("a numerical model cannot average a function of its posteriors")
+        return *self.current, self.log_factor
+
+    @functools.cached_property
+    def remarks(self) -> tuple[str, ...]:
+        """What the model says of these studies together. It may refuse them."""
+        return tuple(self.model.review(self.historical, self.current))
 
     @functools.cached_property
     def has_current(self) -> bool:
@@ -112,7 +140,7 @@ class Problem:
         Returns:
             One posterior, or a batch with one for each row. They may be improper.
         """
-        return self.bound.at(discounts, self.current)
+        return self.bound.at(discounts, self.observed)
 
     def marginal_at(self, discount: float, parameter: str) -> Distribution | None:
         """A parameter's posterior when every study has the same discount.
@@ -136,8 +164,8 @@ class Problem:
         Returns:
             A value for each row.
         """
-        logs = self.bound.log_evidence(discounts, self.current)
-        if self.log_factor:
+        logs = self.bound.log_evidence(discounts, self.observed)
+        if self.log_factor and not self.is_numerical:
             logs = logs + self.log_factor(self.posteriors(discounts))
         return np.asarray(logs + np.zeros(discounts.shape[:-1]))
 
@@ -249,9 +277,10 @@ class Problem:
         discounts: tuple[Distribution, ...],
         log_evidence: float | None,
     ) -> Weighted:
-        self.settings.require(found.error, "the model")
+        error = found.mixed_error(weights)
+        self.settings.require(error, "the model")
         draw = functools.partial(_draw_rows, rows, weights)
-        return Weighted(self, found, weights, discounts, draw, log_evidence, found.error)
+        return Weighted(self, found, weights, discounts, draw, log_evidence, error)
 
 
 def _draw_rows(rows: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:

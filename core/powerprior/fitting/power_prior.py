@@ -141,6 +141,7 @@ class PowerPrior(JointDistribution):
         prior = self if model == self.model else self.replace(model=model)
         current = studies[len(self.historical) :]
         problem = attrs.evolve(prior.problem, current=current, settings=settings)
+        problem.remarks  # noqa: B018
         return Fit(prior, problem, self._solved(problem))
 
     def replace(self, **changes: object) -> PowerPrior:

@@ -15,6 +15,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import attrs
 import numpy as np
 
 from powerprior.basics.arrays import Array, Values
@@ -22,6 +23,25 @@ from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Limits, Mixture
 from powerprior.interfaces.kernels import Kernel
 from powerprior.interfaces.study import Study
+
+
+@attrs.frozen
+class DensityAt:
+    """The log density of one parameter at a value, as a function of the posteriors.
+
+    A numerical model takes it as one more study, whose likelihood is a Gaussian of a tiny `width`.
+    """
+
+    name: str
+    value: float
+    width: float
+
+    def __call__(self, posteriors: Posteriors) -> Values:
+        return posteriors.marginal(self.name).logpdf(self.value)
+
+    def log_kernel(self, values: Array) -> Array:
+        scores = (values - self.value) / self.width
+        return np.asarray(-scores * scores / 2 - np.log(self.width * np.sqrt(2 * np.pi)))
 
 
 class Posteriors(abc.ABC):
@@ -74,6 +94,10 @@ class Posteriors(abc.ABC):
             return self[0].marginal(parameter)
         return Mixture(functools.partial(_marginal_at, self, parameter), weights, limits)
 
+    def mixed_error(self, weights: Array) -> float:
+        """The model's own error when the rows have these probabilities."""
+        return self.error
+
 
 def _marginal_at(posteriors: Posteriors, parameter: str, rows: Any) -> Distribution:
     return posteriors[rows].marginal(parameter)
@@ -85,6 +109,12 @@ class BoundModel(abc.ABC):
     #: The model that was bound, and the studies.
     model: Any
     historical: tuple[Study, ...]
+    #: The error that a numerical model aims at. It is 0 for a model in closed form.
+    aim: float = 0.0
+
+    def tuned(self, tolerance: float | None, seed: int) -> Self:
+        """The same for a fit with this seed, and perhaps a tolerance that it must meet."""
+        return self
 
     @abc.abstractmethod
     def at(self, discounts: Array, current: Sequence[Study] = ()) -> Posteriors:
@@ -105,6 +135,15 @@ class BoundModel(abc.ABC):
     def expand(self, rows: Array, current: Sequence[Study]) -> Posteriors:
         """The inverse of `condense`."""
         return self.at(rows, current)
+
+    def disagreement(
+        self, groups: Sequence[Sequence[int]], current: Sequence[Study] = ()
+    ) -> tuple[float, int] | None:
+        """The likelihood-ratio statistic and its degrees of freedom, if the model can search.
+
+        It is for parameters of its own in each group of historical studies, and in any current data.
+        """
+        return None
 
     def statistic(self, study: Study) -> tuple[float, float] | None:
         """(weight, mean), if the posteriors see a study only through weight and weight * mean."""

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import attrs
 import numpy as np
 
+from powerprior.basics.text import describe
 from powerprior.basics.arrays import Values
 from powerprior.distributions.base import Distribution
 from powerprior.errors import unknown
@@ -93,6 +94,18 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
             return names[0]
         raise unknown("parameter", name, names)
 
+    def on_scale(self, scale: str, parameter: str | None) -> str | None:
+        """What compares the arms on a scale, in a model that `holds_both_arms`.
+
+        Args:
+            scale: The scale's name, such as "odds-ratio".
+            parameter: The term, or None for the first.
+
+        Returns:
+            A name for `parameter`, or None if the model has nothing on that scale.
+        """
+        return None
+
     # Optional capabilities. A feature asks for one with `supports`.
 
     @optional
@@ -172,6 +185,11 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
         """
         name = self.parameter(parameter)
         return self.meaning if name == "theta" else name
+
+    @property
+    def baseline_text(self) -> str:
+        """The baseline prior, as outputs show it."""
+        return describe(self.baseline)
 
     @property
     def constants(self) -> dict[str, Any]:

@@ -96,12 +96,16 @@ class Layout:
         text: The columns that hold labels. The others hold numbers.
         observations: Whether a row is one observation, so that `study` gets a sequence for each
             column.
+        either: The columns that may hold numbers or labels, but not both.
+        takes_blanks: Whether a missing value is passed on, as NaN or as "", and not refused.
     """
 
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     observations: bool = False
+    either: tuple[str, ...] = ()
+    takes_blanks: bool = False
 
 
 def optional(method: MethodT) -> MethodT:
@@ -128,6 +132,11 @@ class StudyReader(Generic[StudyT]):
     observation_fields: ClassVar[tuple[str, ...]] = ()
 
     # Reading
+
+    @property
+    def holds_both_arms(self) -> bool:
+        """Whether a study has the patients of every arm, and the arm is one of its covariates."""
+        return False
 
     def study(self, data: Mapping[str, Any] | Study) -> StudyT:
         """A validated study from a mapping of summaries or of raw observations.
@@ -207,6 +216,21 @@ class StudyReader(Generic[StudyT]):
             This model, or a changed copy.
         """
         return self
+
+    def review(self, historical: Sequence[StudyT], current: Sequence[StudyT]) -> Iterable[str]:
+        """What a reader should know of these studies together. Each fit asks once it has them all.
+
+        Args:
+            historical: The historical studies.
+            current: The current ones.
+
+        Returns:
+            Sentences for the summary.
+
+        Raises:
+            InputError: They cannot be fitted together.
+        """
+        return ()
 
     def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
         """The ways to read a table with these column names. The first that it satisfies is used.
@@ -332,6 +356,18 @@ class StudyReader(Generic[StudyT]):
             with contextlib.suppress(InputError):
                 return self.study(dict.fromkeys(self.outcome_fields, stand_in) | fields)
             raise
+
+    def resized(self, known: dict[str, Any], size: float) -> dict[str, Any]:
+        """A planned study's fields at another size, for a search over sizes.
+
+        Args:
+            known: The fields that are not random, with `size_field` among them.
+            size: The new size.
+
+        Returns:
+            The fields, of which by default only that one has changed.
+        """
+        return known | {str(self.size_field): size}
 
     def supports(self, capability: str) -> bool:
         """Whether the model has the optional method named `capability`.

@@ -119,6 +119,7 @@ def _set(keywords: Mapping[str, Any]) -> dict[str, Any]:
 def _changed(instance: Any) -> dict[str, Any]:
     """The arguments of an attrs instance that are not at their defaults."""
     pairs = [(f, getattr(instance, f.name)) for f in attrs.fields(type(instance)) if f.init]
+    pairs = [pair for pair in pairs if not pair[0].metadata.get("derived")]
     return {
         field.alias: value
         for field, value in pairs

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from powerprior.numerics.replicates import REPLICATES, errors_of
 from powerprior.basics.arrays import Array, log_sum
 from powerprior.quadrature.interface import LEAST_ERROR, Integrand, figure_gaps
 from powerprior.quadrature.interpolation import cheaper
@@ -20,17 +21,13 @@ from powerprior.quadrature.marginal import Discount, LogTilt, one_column
 from powerprior.quadrature.product import averaged_tilt
 from powerprior.quadrature.quasi_monte_carlo.proposal import Proposal
 
-REPLICATES = 8
-#: The stated error in standard errors. With 8 replicates it fails for 1 figure in 200.
-_MARGIN = 4.0
 _FEWEST, _MOST = 2**8, 2**14  # points in each replicate
 _USUAL_WORK = 2**14  # the same times the discounts, past which ten times an aim will do
 
 
 def error_of(gaps: Sequence[Array]) -> float:
     """From each replicate's differences to the pooled estimate, for the worst figure."""
-    variances = np.square(gaps).sum(axis=0) / (len(gaps) * (len(gaps) - 1))
-    return max(_MARGIN * math.sqrt(variances.max()), LEAST_ERROR)
+    return max(float(errors_of(gaps).max()), LEAST_ERROR)
 
 
 def conditional_marginal(

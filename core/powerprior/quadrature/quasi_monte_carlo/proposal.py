@@ -57,7 +57,7 @@ class Proposal:
     ladder: Array
 
     @classmethod
-    def adapted(cls, integrand: Integrand, rng: np.random.Generator) -> Proposal:
+    def adapted(cls, integrand: Integrand, rng: np.random.Generator, points: int = _PILOT) -> Proposal:
         sizes = np.ones(len(integrand.priors)) if integrand.sizes is None else integrand.sizes
         sizes = sizes / sizes.max()
         rungs = math.ceil(math.log(1e9 / max(sizes.min(), 1e-6)) / math.log(_RUNG))
@@ -65,7 +65,7 @@ class Proposal:
         axes = tuple(map(axis_of, integrand.priors))
         ladder = np.vstack([_modes(integrand, axes, ladder), ladder])
         even = np.full(len(ladder), 1 / len(ladder))
-        return cls(integrand, axes, ladder, even, ladder)._trained(_PILOT, rng)
+        return cls(integrand, axes, ladder, even, ladder)._trained(points, rng)
 
     def retrained(self, rng: np.random.Generator) -> Proposal:
         """A closer fit for a hard case, from more points.

@@ -1,0 +1,1 @@
+"""Integrals over a model's parameters, for a density that is known only by its values."""

@@ -1,0 +1,1 @@
+"""Formulas, for the models that take covariates: their text, the patients' rows, and the coding."""

@@ -1,8 +1,5 @@
 """Everything that a plugin imports. The built-in plugins use nothing else."""
 
-from powerprior.interfaces.formulas.coding import Coding
-from powerprior.interfaces.formulas.formula import Formula
-from powerprior.interfaces.formulas.rows import PatientRows
 from powerprior.basics import fields
 from powerprior.basics.arrays import Array, Values
 from powerprior.discounts.interface import DiscountRule
@@ -17,6 +14,9 @@ from powerprior.errors import InputError, UnsupportedError
 from powerprior.interfaces.conjugate import ConjugateLikelihood
 from powerprior.interfaces.conversion import Conversion
 from powerprior.interfaces.example import Example
+from powerprior.interfaces.formulas.coding import Coding
+from powerprior.interfaces.formulas.formula import Formula
+from powerprior.interfaces.formulas.rows import PatientRows
 from powerprior.interfaces.kernels import (
     BetaKernel,
     GammaKernel,
@@ -46,14 +46,13 @@ __all__ = [
     "Check",
     "Coding",
     "Compound",
-    "Formula",
-    "PatientRows",
     "ConjugateLikelihood",
     "Conversion",
     "Discount",
     "DiscountRule",
     "Distribution",
     "Example",
+    "Formula",
     "Gamma",
     "GammaKernel",
     "GaussianGammaKernel",
@@ -66,6 +65,7 @@ __all__ = [
     "Model",
     "NumericalLikelihood",
     "Parameters",
+    "PatientRows",
     "PatientWeights",
     "Problem",
     "Quadrature",

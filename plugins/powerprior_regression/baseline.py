@@ -58,14 +58,21 @@ class GaussianPrior:
     ) -> GaussianPrior:
         """`positive` has the default SD of each log. `moments` are those of the slopes' terms."""
         names = (*slopes, *levels, *positive)
-        sds = fields.in_order("sd", math.nan if baseline.sd is None else baseline.sd, names, math.nan)
-        is_default, kinds = np.isnan(sds), np.repeat([0, 1, 2], [*map(len, (slopes, levels, positive))])
+        sds = fields.in_order(
+            "sd", math.nan if baseline.sd is None else baseline.sd, names, math.nan
+        )
+        is_default, kinds = (
+            np.isnan(sds),
+            np.repeat([0, 1, 2], [*map(len, (slopes, levels, positive))]),
+        )
         means = fields.in_order("mean", baseline.mean or 0.0, names, 0.0) * ~is_default
         usual = np.r_[np.ones(len(slopes)), [LEVEL_SD] * len(levels), [*positive.values()]]
         whitening = np.diag(1 / np.where(is_default, usual, sds))
         if is_default[kinds < 2].any():
             if moments is None:
-                raise InputError("the default baseline takes its scale from data; give some, or an sd")
+                raise InputError(
+                    "the default baseline takes its scale from data; give some, or an sd"
+                )
             own = np.flatnonzero(is_default & (kinds == 0))
             whitening[np.ix_(own, own)] = _root(moments[1][np.ix_(own, own)]) / SLOPE_SD
             whitening[is_default & (kinds == 1), : len(slopes)] = moments[0] / LEVEL_SD
@@ -101,7 +108,13 @@ class GaussianPrior:
     def __str__(self) -> str:
         groups: dict[str, list[str]] = {}
         for name, mean, sd, is_log, is_default, is_level in zip(
-            self.names, self.means, self.sds, self.is_positive, self.is_default, self.is_level, strict=True
+            self.names,
+            self.means,
+            self.sds,
+            self.is_positive,
+            self.is_default,
+            self.is_level,
+            strict=True,
         ):
             where = " at the mean covariates and exposure" * bool(is_default and is_level)
             law = f"Normal({mean:.10g}, SD {sd:.{2 if is_default else 10}g}){where}"

@@ -11,7 +11,16 @@ import attrs
 import numpy as np
 from scipy import special
 
-from powerprior.plugin import Array, Check, Example, InputError, Parameters, PatientRows, Values, fields
+from powerprior.plugin import (
+    Array,
+    Check,
+    Example,
+    InputError,
+    Parameters,
+    PatientRows,
+    Values,
+    fields,
+)
 from powerprior_regression.regression import INTERCEPT, RegressionModel, versions
 from powerprior_regression.sums import NegativeBinomialSums, PoissonSums, RowSums
 
@@ -53,12 +62,16 @@ class CountRegression(RegressionModel):
         if self.exposure:
             exposures = fields.column(study.by_column, self.exposure, "non-negative")
             for row in np.flatnonzero((exposures == 0) & (counts > 0)):
-                raise InputError("is 0, and yet there are events", field=self.exposure, row=int(row) + 1)
+                raise InputError(
+                    "is 0, and yet there are events", field=self.exposure, row=int(row) + 1
+                )
 
     def _parts(self, study: PatientRows) -> tuple[Array, float, Array]:
         """The weighted counts, the likelihood's constant, and the matrix that picks b."""
         (counts,), weights = study.response, study.row_weights
-        constant = weights @ (special.xlogy(counts, self._exposures(study)) - special.gammaln(counts + 1))
+        constant = weights @ (
+            special.xlogy(counts, self._exposures(study)) - special.gammaln(counts + 1)
+        )
         return (weights * counts)[:, None], constant, self._picking(*self._coding.names, INTERCEPT)
 
     def counts(self, study: PatientRows) -> dict[str, float]:
@@ -69,7 +82,12 @@ class CountRegression(RegressionModel):
         return np.asarray(np.exp(eta))
 
     def _outcomes(
-        self, rows: PatientRows, eta: Array, parameters: Parameters, plan: Any, rng: np.random.Generator
+        self,
+        rows: PatientRows,
+        eta: Array,
+        parameters: Parameters,
+        plan: Any,
+        rng: np.random.Generator,
     ) -> tuple[Array, ...]:
         means = self._exposures(rows) * np.exp(np.minimum(eta, 300))
         if dispersion := parameters.get("dispersion"):
@@ -99,7 +117,9 @@ class PoissonRegression(CountRegression):
         alone = alone.for_studies([rows])
         if counts.sum() < 10 or study.count < 3 * len(alone.parameters) + 5:
             return
-        means = self._exposures(rows) * np.exp(alone._eta(alone._matrix(rows), alone.estimate(rows)))
+        means = self._exposures(rows) * np.exp(
+            alone._eta(alone._matrix(rows), alone.estimate(rows))
+        )
         score = np.sum((counts - means) ** 2 - counts + means * len(alone.parameters) / study.count)
         variance, third = 2 * means @ means, np.sum(8 * means**3 + 4 * means**2)
         degrees = 8 * variance**3 / third**2
@@ -132,7 +152,9 @@ class NegativeBinomialRegression(CountRegression):
     def _sums(self, study: PatientRows, matrix: Array) -> RowSums:
         with np.errstate(divide="ignore"):
             more = study.response[0], np.log(self._exposures(study))
-        return NegativeBinomialSums.of(matrix, study.row_weights[:, None], *self._parts(study), *more)
+        return NegativeBinomialSums.of(
+            matrix, study.row_weights[:, None], *self._parts(study), *more
+        )
 
     @classmethod
     def examples(cls) -> list[Example]:

@@ -75,12 +75,17 @@ class Enrolment(Study):
         """The columns to draw from, their matrix in each arm, their shares, and the allocation."""
         sources = [self.covariates] if self.covariates else [s for s in coding.studies if s.count]
         if not sources:
-            raise InputError("with no history to draw patients from, a planned trial needs covariates")
+            raise InputError(
+                "with no history to draw patients from, a planned trial needs covariates"
+            )
         allocation = self.allocation or (0.5 if coding.arms and not self.covariates else None)
         arm = coding.arms[0] if allocation and coding.arms else None
         names = [name for name in sources[0].by_column if name != arm]
         columns = {name: np.concatenate([s.by_column[name] for s in sources]) for name in names}
-        matrices = [np.vstack([coding.matrix(s, k) for s in sources]) for k in ((0, 1) if allocation else (None,))]
+        matrices = [
+            np.vstack([coding.matrix(s, k) for s in sources])
+            for k in ((0, 1) if allocation else (None,))
+        ]
         weights = np.concatenate([coding.weights(source) for source in sources])
         return columns, np.array(matrices), weights.cumsum() / weights.sum(), allocation
 
@@ -90,7 +95,9 @@ class Enrolment(Study):
             self._pools[coding] = self._pool(coding)
         columns, matrices, shares, allocation = self._pools[coding]
         is_whole = self.is_whole and self.n == len(shares)
-        chosen = rng.permutation(self.n) if is_whole else shares[:-1].searchsorted(rng.random(self.n))
+        chosen = (
+            rng.permutation(self.n) if is_whole else shares[:-1].searchsorted(rng.random(self.n))
+        )
         arms = (np.arange(self.n) < round(self.n * (allocation or 0))).astype(int)
         own = {name: values[chosen] for name, values in columns.items()}
         if allocation and coding.arms:
@@ -98,7 +105,9 @@ class Enrolment(Study):
         if coding.sizes and not is_whole:
             own[coding.sizes] = np.ones(self.n)
         weights = np.ones(self.n)
-        return SimulatedRows(by_column=own, response=(), row_weights=weights, matrix=matrices[arms, chosen])
+        return SimulatedRows(
+            by_column=own, response=(), row_weights=weights, matrix=matrices[arms, chosen]
+        )
 
     def censored(self, times: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The observed times and the event flags, from the patients' times to their events."""

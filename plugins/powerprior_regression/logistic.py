@@ -40,7 +40,13 @@ class Logistic(RegressionModel):
 
     def on_scale(self, scale: str, parameter: str | None) -> str | None:
         is_risk = scale in ("difference", "ratio") and parameter is None
-        return f"risk_{scale}" if is_risk else None if scale == "ratio" else super().on_scale(scale, parameter)
+        return (
+            f"risk_{scale}"
+            if is_risk
+            else None
+            if scale == "ratio"
+            else super().on_scale(scale, parameter)
+        )
 
     def _sizes(self, study: PatientRows) -> Array:
         return study.by_column[self.trials] if self.trials else np.ones(study.count)
@@ -65,7 +71,12 @@ class Logistic(RegressionModel):
         return np.asarray(1 / (1 + np.exp(-eta)))
 
     def _outcomes(
-        self, rows: PatientRows, eta: Array, parameters: Parameters, plan: Any, rng: np.random.Generator
+        self,
+        rows: PatientRows,
+        eta: Array,
+        parameters: Parameters,
+        plan: Any,
+        rng: np.random.Generator,
     ) -> tuple[Array, ...]:
         if self.trials:
             return (rng.binomial(self._sizes(rows).astype(int), special.expit(eta)),)

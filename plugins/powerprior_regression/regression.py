@@ -123,7 +123,9 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
 
     @functools.cached_property
     def ranges(self) -> dict[str, tuple[float, float]]:
-        names = fields.as_names("the formula", [*self._coding.names, *self._levels, *self._positive])
+        names = fields.as_names(
+            "the formula", [*self._coding.names, *self._levels, *self._positive]
+        )
         return {name: POSITIVE if name in self._positive else REAL for name in names}
 
     @property
@@ -225,7 +227,9 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
 
     def quantity(self, name: str, arguments: Sequence[float], studies: Sequence[Any]) -> Quantity:
         measure, _, version = name.partition("_")
-        if not (studies := [each for each in studies or self._coding.studies if each.count]):
+        given = [each.covariates if isinstance(each, Enrolment) else each for each in studies]
+        studies = [each for each in [*filter(None, given)] or self._coding.studies if each.count]
+        if not studies:
             raise InputError(f"{name} is an average over patients, and there are none")
         weights = np.concatenate([self._coding.weights(study) for study in studies])[:, None]
         arms: list[int | None] = {"": [None], "control": [0], "treatment": [1]}.get(version, [0, 1])  # type: ignore[assignment]
@@ -244,7 +248,9 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
             return last if not first else last / first[0] if version == "ratio" else last - first[0]
 
         ends = {"ratio": POSITIVE, "difference": (low - high, high - low)}.get(version, (low, high))
-        return Quantity(function, ends, sum(len(matrix) for matrix, _ in groups) * len(self._levels or "1"))
+        return Quantity(
+            function, ends, sum(len(matrix) for matrix, _ in groups) * len(self._levels or "1")
+        )
 
     def _arm_matrix(self, study: PatientRows, arm: int | None) -> Array:
         return self._matrix(study) if arm is None else self._coding.matrix(study, arm)
@@ -260,7 +266,7 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
         return fields.column({name: study.response[side]}, name, kind)
 
     def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
-        return (self._formula.layout(self._also, takes_blanks=self.missing == "drop"),)
+        return (self._formula.layout(self._also),)
 
     @property
     def observation_fields(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -306,14 +312,23 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
 
     @abc.abstractmethod
     def _outcomes(
-        self, rows: PatientRows, eta: Array, parameters: Parameters, plan: Any, rng: np.random.Generator
+        self,
+        rows: PatientRows,
+        eta: Array,
+        parameters: Parameters,
+        plan: Any,
+        rng: np.random.Generator,
     ) -> tuple[Array, ...]:
         """A random response for each row. `plan` is an enrolment, or a study to be like."""
 
-    def simulate(self, parameters: Parameters, planned: Any, rng: np.random.Generator) -> PatientRows:
+    def simulate(
+        self, parameters: Parameters, planned: Any, rng: np.random.Generator
+    ) -> PatientRows:
         if isinstance(planned, Enrolment):
             rows = planned.patients(self._coding, rng)
         else:
             rows = SimulatedRows.like(planned, self._matrix(planned))
-        response = self._outcomes(rows, self._eta(rows.matrix, parameters), parameters, planned, rng)
+        response = self._outcomes(
+            rows, self._eta(rows.matrix, parameters), parameters, planned, rng
+        )
         return attrs.evolve(rows, response=response)

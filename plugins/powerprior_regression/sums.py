@@ -47,7 +47,13 @@ class RowSums(abc.ABC):
 
     @classmethod
     def of(
-        cls, matrix: Array, amounts: Array, events: Array, constant: float, picking: Array, *more: Array
+        cls,
+        matrix: Array,
+        amounts: Array,
+        events: Array,
+        constant: float,
+        picking: Array,
+        *more: Array,
     ) -> RowSums:
         """`events` is like `amounts`. `picking` takes the parameters to the slopes and the levels."""
         slopes, centre = matrix.shape[1], matrix.mean(axis=0)
@@ -201,7 +207,12 @@ class NegativeBinomialSums(RowSums):
         moved = [values + sign * step[:, None] * np.eye(values.shape[1])[-1] for sign in (1, -1)]
         ahead, behind, here = map(self.log_likelihood, [*moved, values])
         eta = self._eta(values)
-        crossed = self._total(self._slopes(eta.copy(), moved[1])[0] - self._slopes(eta, moved[0])[0])
+        crossed = self._total(
+            self._slopes(eta.copy(), moved[1])[0] - self._slopes(eta, moved[0])[0]
+        )
         hessian[:, -1] = hessian[:, :, -1] = crossed @ self.mapping / (2 * step[:, None])
-        gradient[:, -1], hessian[:, -1, -1] = (ahead - behind) / (2 * step), (ahead + behind - 2 * here) / step**2
+        gradient[:, -1], hessian[:, -1, -1] = (
+            (ahead - behind) / (2 * step),
+            (ahead + behind - 2 * here) / step**2,
+        )
         return gradient, hessian

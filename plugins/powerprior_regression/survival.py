@@ -78,7 +78,12 @@ class SurvivalRegression(RegressionModel):
         """The times at which a patient whose eta is 0 reaches these cumulative hazards."""
 
     def _outcomes(
-        self, rows: PatientRows, eta: Array, parameters: Parameters, plan: Any, rng: np.random.Generator
+        self,
+        rows: PatientRows,
+        eta: Array,
+        parameters: Parameters,
+        plan: Any,
+        rng: np.random.Generator,
     ) -> tuple[Array, ...]:
         with np.errstate(over="ignore"):
             hazards = rng.exponential(size=rows.count) * np.exp(-eta)
@@ -92,7 +97,9 @@ class SurvivalRegression(RegressionModel):
 
 
 def _as_cuts(name: str, value: Any) -> tuple[float, ...]:
-    entries = fields.as_entries(name, value) if np.ndim(value) or isinstance(value, str) else [value]
+    entries = (
+        fields.as_entries(name, value) if np.ndim(value) or isinstance(value, str) else [value]
+    )
     cuts = tuple(fields.as_positive(f"each of {name}", entry) for entry in entries)
     if any(later <= earlier for earlier, later in itertools.pairwise(cuts)):
         raise InputError(f"must rise, got {list(cuts)}", field=name)
@@ -206,7 +213,9 @@ class Weibull(SurvivalRegression):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if "shape" in (own := self.separate or ()) and INTERCEPT not in own:
-            raise InputError("a separate shape needs a separate intercept, or the unit of time decides")
+            raise InputError(
+                "a separate shape needs a separate intercept, or the unit of time decides"
+            )
 
     def _offset(self, parameters: Parameters) -> Values:
         return parameters["shape"] * self._log_mean_time
@@ -227,11 +236,15 @@ class Weibull(SurvivalRegression):
         logs = np.log(np.where(times > 0, times, times.max() or 1))
         amounts = (weights * (times > 0))[:, None], (weights * events)[:, None]
         picking = self._picking(*self._coding.names, "shape", INTERCEPT)
-        return PoissonSums.of(np.column_stack([matrix, logs]), *amounts, -weights * events @ logs, picking)
+        return PoissonSums.of(
+            np.column_stack([matrix, logs]), *amounts, -weights * events @ logs, picking
+        )
 
     def _log_likelihood(self, study: PatientRows, parameters: Parameters, rough: bool) -> Values:
         events = self.outcomes(study)["events"]
-        return super()._log_likelihood(study, parameters, rough) + events * np.log(parameters["shape"])
+        return super()._log_likelihood(study, parameters, rough) + events * np.log(
+            parameters["shape"]
+        )
 
     def derivatives(self, study: PatientRows, parameters: Parameters) -> tuple[Array, Array]:
         gradient, hessian = super().derivatives(study, parameters)
@@ -242,7 +255,9 @@ class Weibull(SurvivalRegression):
 
     def _eta(self, matrix: Array, parameters: Parameters) -> Array:
         """The log cumulative hazard at the mean time."""
-        return np.asarray(super()._eta(matrix, parameters) + np.expand_dims(self._offset(parameters), -1))
+        return np.asarray(
+            super()._eta(matrix, parameters) + np.expand_dims(self._offset(parameters), -1)
+        )
 
     def _measure(self, name: str, eta: Array, parameters: Parameters, *arguments: float) -> Array:
         (time,), shape = arguments, np.expand_dims(parameters["shape"], -1)
@@ -250,7 +265,9 @@ class Weibull(SurvivalRegression):
         if name == "survival":
             return np.asarray(np.exp(-hazard))
         hazard, power = hazard.clip(1e-12, 1e300), np.minimum(1 / shape, 20)
-        return np.asarray(time * special.gamma(1 + power) * special.gammainc(power, hazard) / hazard**power)
+        return np.asarray(
+            time * special.gamma(1 + power) * special.gammainc(power, hazard) / hazard**power
+        )
 
     def _times(self, hazards: Array, parameters: Parameters) -> Array:
         return np.asarray(math.exp(self._log_mean_time) * hazards ** (1 / parameters["shape"]))

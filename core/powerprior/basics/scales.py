@@ -20,6 +20,8 @@ class Scale(Axis):
     name: str
     #: How the contrast is written, with a place for each arm.
     formula: str
+    #: A word that a model's `meaning` must hold for this scale to be of it.
+    of: str = ""
 
     @property
     def is_ratio(self) -> bool:
@@ -53,6 +55,10 @@ class Scale(Axis):
                 f"and this one runs from {low:g} to {high:g}"
             )
 
+    def check_meaning(self, meaning: str) -> None:
+        if self.of not in meaning:
+            raise InputError(f"the scale {self.name!r} does not compare a {meaning}; use 'ratio'")
+
     def written(self, parameter: str | None = None) -> str:
         """The contrast as text, such as "treatment - control"."""
         suffix = f" {parameter}" if parameter else ""
@@ -68,7 +74,8 @@ class Scale(Axis):
 DIFFERENCE = Scale(-math.inf, math.inf, "difference", "{} - {}")
 RATIO = Scale(0.0, math.inf, "ratio", "{} / {}")
 ODDS_RATIO = Scale(0.0, 1.0, "odds-ratio", "odds({}) / odds({})")
-SCALES = {scale.name: scale for scale in (DIFFERENCE, RATIO, ODDS_RATIO)}
+_NAMED = [attrs.evolve(RATIO, name=f"{of}-ratio", of=of) for of in ("rate", "hazard")]
+SCALES = {scale.name: scale for scale in (DIFFERENCE, RATIO, ODDS_RATIO, *_NAMED)}
 
 
 def as_scale(scale: str | Scale) -> Scale:

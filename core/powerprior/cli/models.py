@@ -13,6 +13,7 @@ from powerprior.basics.content import Facts, as_text
 from powerprior.basics.output import to_json
 from powerprior.cli.options import add_json_option
 from powerprior.interfaces.likelihood import Likelihood
+from powerprior.interfaces.study import Layout
 from powerprior.registry import KINDS, Fault, Offer, registry
 
 
@@ -47,6 +48,8 @@ def _describe(name: str, offer: Offer) -> dict[str, Any]:
     required = [field.alias for field in own if field.default is attrs.NOTHING]
     # A model that needs a constant cannot be built here, so its class speaks for it.
     layouts = Likelihood.layouts(cls, ()) if required else cls().layouts(())  # type: ignore[arg-type]
+    if "formula" in required:
+        layouts = (Layout(required=("the columns of its formula",), observations=True),)
     baseline = defaults.pop("baseline")
     distribution, version = registry().source(offer.plugin)
     return {

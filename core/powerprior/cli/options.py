@@ -39,6 +39,7 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("model and discount").add_argument
     add("--model", metavar="NAME", help="see 'powerprior models'")
+    add("--formula", metavar="TEXT", help="of a regression, such as 'outcome ~ treatment + age'")
     add("--baseline", **setting, help="a field of the baseline prior, such as alpha=0.5")
     add("--constant", **setting, dest="constants", help="a constant of the model, such as sigma=8")
     add(
@@ -50,7 +51,7 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("success rule").add_argument
     add("--parameter", metavar="NAME", help="the parameter of interest (default: the first)")
-    add("--scale", metavar="NAME", help="compares two arms: difference, ratio or odds-ratio")
+    add("--scale", metavar="NAME", help="difference, ratio, odds-ratio, rate-ratio or hazard-ratio")
     add("--above", type=float, metavar="X", help="the claim is that the value exceeds X")
     add("--below", type=float, metavar="X", help="the claim is that the value is less than X")
     add("--probability", type=float, metavar="P", help="the probability that the claim needs")
@@ -113,6 +114,7 @@ def read_plan(arguments: argparse.Namespace) -> Plan:
 
     changes = {name: given[name] for name in _REPLACED if name in given}
     changes |= {name: getattr(plan, name) | dict(given.get(name, ())) for name in _MERGED}
+    changes["constants"] |= {"formula": given["formula"]} if "formula" in given else {}
     labels = dict(plan.labels)
     for column, theirs, ours in given.get("labels", ()):
         planned = labels.get(column, {})

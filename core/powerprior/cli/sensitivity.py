@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what to vary").add_argument
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     add("--models", "--model", **several, metavar="NAME", help="see 'powerprior models'")
+    add("--formulas", **several, metavar="TEXT", help="each is tried with each regression model")
     add(
         "--discounts",
         "--discount",
@@ -39,6 +40,17 @@ def run(arguments: argparse.Namespace) -> None:
         plan = attrs.evolve(plan, model=owner)
     given = {name: getattr(arguments, name) for name in ("models", "discounts")}
     varied = plan.sensitivity | {name: value for name, value in given.items() if value}
+    if arguments.formulas:
+        names = arguments.models or [plan.model]
+        varied["models"] = {
+            f"{name}, " * (len(names) > 1) + formula: {
+                "model": name,
+                "baseline": plan.baseline,
+                "constants": plan.constants | {"formula": formula},
+            }
+            for name in names
+            for formula in arguments.formulas
+        }
     table = planned_sensitivity(attrs.evolve(plan, sensitivity=varied))
     if arguments.csv:
         table.to_csv(arguments.csv)

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -16,6 +17,8 @@ from powerprior.basics.scales import Scale
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
+from powerprior.effects.question import Question
+from powerprior.effects.success import Success
 from powerprior.errors import InputError, UndefinedError
 from powerprior.fitting.inputs import read_studies
 from powerprior.fitting.trial import Trial
@@ -26,6 +29,13 @@ from powerprior.interfaces.study import Study, study_names
 #: Two models' estimates from one study count as equal within this share, which allows for rounding.
 _SAME = 1e-3
 _NEGLIGIBLE = 1e-12
+#: For the `meaning` of a regression's coefficient, that of the arms' parameter which it compares.
+_COMPARED = {
+    "coefficient": "mean",
+    "log odds ratio": "probability",
+    "log rate ratio": "rate",
+    "log hazard ratio": "hazard",
+}
 _Map = Callable[[Distribution], Distribution]
 
 
@@ -147,18 +157,49 @@ def read_trial(trial: Trial, models: Mapping[str, Model]) -> dict[str, ModelInpu
     }
 
 
+def common_question(
+    readings: Iterable[ModelInput], success: Any, scale: str | None, parameter: str | None
+) -> Question:
+    """What is asked of all. A regression beside two separate arms is compared on its ratio."""
+    first, *others = every = list(readings)
+    arms = max(len(reading.arms) for reading in every)
+    whole = [reading.source for reading in every if reading.source.holds_both_arms]
+    if not (whole and others):
+        return Question.about(first.source, len(first.arms), success, scale, parameter)
+    if arms == 2 and success is None:
+        scale = scale or (getattr(whole[0], "ratio", None) or "difference").replace(" ", "-")
+    has_scale = scale or (success is not None and Success.read(success).arms == 2)
+    question = Question.of(2 if has_scale else arms, success, scale, parameter)
+    question.within(whole[0])  # refuses a scale once, and not in every row
+    return question
+
+
 def on_one_scale(readings: Mapping[str, ModelInput]) -> dict[str, ModelInput]:
     """Name the conversion where one model's data are another's converted, or check the scale."""
     distinct = {reading.model.name: reading for reading in readings.values()}.values()
     named = {label: _recognized(reading, distinct) for label, reading in readings.items()}
     for (label, first), (other_label, other) in itertools.pairwise(named.items()):
-        if not _same_scale(first, other):
+        if first.source.holds_both_arms or other.source.holds_both_arms:
+            _require_one_effect({label: first.source, other_label: other.source})
+        elif not _same_scale(first, other):
             raise InputError(
                 f"{label!r} ({first.model.meaning}) and {other_label!r} ({other.model.meaning}) "
                 "cannot share a scale: their data give different estimates. Give sensitivity a "
                 "table with one model's columns, and a conversion makes the other's"
             )
     return named
+
+
+def _require_one_effect(pair: Mapping[str, Model]) -> None:
+    """Regressions must have one first term, and compare the kind of thing that an arm has."""
+    kinds = {_COMPARED.get(model.meaning, model.meaning) for model in pair.values()}
+    terms = {label: model.parameters[0] for label, model in pair.items() if model.holds_both_arms}
+    if len(kinds) > 1 or len(set(terms.values())) > 1:
+        first, second = (
+            f"{label!r} ({' of '.join(filter(None, [model.meaning, terms.get(label)]))})"
+            for label, model in pair.items()
+        )
+        raise InputError(f"{first} and {second} do not estimate one effect")
 
 
 def _recognized(reading: ModelInput, others: Iterable[ModelInput]) -> ModelInput:

@@ -6,11 +6,10 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from powerprior.comparing.common_scale import ModelInput, on_one_scale
+from powerprior.comparing.common_scale import ModelInput, common_question, on_one_scale
 from powerprior.comparing.rows import RowMaker
 from powerprior.comparing.sensitivity import labelled, model_labels
 from powerprior.comparing.table import Comparison
-from powerprior.effects.question import Question
 from powerprior.effects.success import SuccessLike
 from powerprior.errors import InputError
 from powerprior.fitting.power_prior import Fit
@@ -53,8 +52,8 @@ def compare(
     """
     controls = labelled("fits", fits, as_fit, _labels)
     pairs = {label: arms_of(fit, _for_label(treatment, label)) for label, fit in controls.items()}
-    question = Question.of(1 if treatment is None else 2, success, scale, parameter)
     readings = on_one_scale({label: reading_of(arms) for label, arms in pairs.items()})
+    question = common_question(readings.values(), success, scale, parameter)
     first = next(iter(controls.values()))
     ranked = all(_same_data(first, fit) for fit in controls.values())
     rows = []
@@ -156,7 +155,8 @@ def leave_one_out(
             places.setdefault(f"{name} ({arm})" if is_own else name, {})[arm] = index
     if not places:
         raise InputError("the fit has no historical study to leave out")
-    question, reading = Question.of(len(arms), success, scale, parameter), reading_of(arms)
+    reading = reading_of(arms)
+    question = common_question([reading], success, scale, parameter)
     assessor = RowMaker(question, reading)
     rows = [
         {"study_left_out": name} | assessor.row(functools.partial(_refitted, arms, left_out))

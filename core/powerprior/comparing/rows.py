@@ -11,6 +11,7 @@ from typing import Any
 import attrs
 
 from powerprior.comparing.common_scale import ModelInput, confined, original
+from powerprior.distributions.smoothed import Smoothed
 from powerprior.effects.contrasts import ArmLike, error_of, marginal_of
 from powerprior.effects.question import Question
 from powerprior.errors import PowerPriorError, UnsupportedError
@@ -46,6 +47,11 @@ class RowMaker:
             return row | {"reason": str(error)}
 
     @functools.cached_property
+    def _question(self) -> Question:
+        is_one = len(self.reading.arms) == 1
+        return self.question.within(self.reading.source) if is_one else self.question
+
+    @functools.cached_property
     def _blank(self) -> dict[str, Any]:
         conversion, doubts = self.reading.conversion, self.reading.doubts
         row = dict.fromkeys(_COLUMNS)
@@ -58,7 +64,7 @@ class RowMaker:
         arms: dict[str, Any] = {name: self._arm(name, fit) for name, fit in fits.items()}
         errors = [fit.numerical_error for fit in fits.values()]
         row: dict[str, Any] = {}
-        verdict, effect = self.question.answer(arms)
+        verdict, effect = self._question.answer(arms)
         figures = (None if math.isnan(value) else value for value in effect.figures)
         row |= zip(_COLUMNS, figures, strict=False)
         errors.append(error_of(effect))
@@ -67,7 +73,11 @@ class RowMaker:
             row |= {"probability": verdict.probability, "verdict": verdict.met}
             if len(verdict.probabilities) > 1:
                 row |= {f"probability_{k}": p for k, p in enumerate(verdict.probabilities, 1)}
-            if verdict.could_change(max(errors)):
+            if (
+                verdict.is_close
+                if isinstance(effect, Smoothed)
+                else verdict.could_change(max(errors))
+            ):
                 row["caution"] = "; ".join(filter(None, [caution, CLOSE]))
                 row[IS_CLOSE] = True
         for place, (name, fit) in enumerate(fits.items()):
@@ -96,7 +106,7 @@ class RowMaker:
 
     def _borrowing(self, name: str, fit: Fit, arm: ArmLike) -> dict[str, Any]:
         conversion, data = self.reading.conversion, self.reading.arms[name]
-        parameter = fit.model.parameter(None if conversion else self.question.parameter)
+        parameter = fit.model.parameter(None if conversion else self._question.parameter)
         if conversion is None:
             borrowed = borrowing(fit, parameter)
         else:  # in the unit of the data as they were given

@@ -13,12 +13,11 @@ import attrs
 
 from powerprior import registry
 from powerprior.basics.text import describe
-from powerprior.comparing.common_scale import ModelInput, read_trial
+from powerprior.comparing.common_scale import ModelInput, common_question, read_trial
 from powerprior.comparing.rows import RowMaker
 from powerprior.comparing.table import Comparison
 from powerprior.discounts.independent import Fixed
 from powerprior.discounts.interface import DiscountRule
-from powerprior.effects.question import Question
 from powerprior.effects.success import SuccessLike
 from powerprior.errors import InputError
 from powerprior.fitting.inputs import read_discount
@@ -92,9 +91,9 @@ def sensitivity(
     readings = read_trial(trial, chosen)
     first = next(iter(readings.values()))
     PowerPrior(first.model, **options)  # bad options are refused once, not in every row
-    question = Question.of(len(first.arms), success, scale, parameter)
+    question = common_question(readings.values(), success, scale, parameter)
     for parameter in question.parameters:
-        if not any(parameter in reading.source.parameters for reading in readings.values()):
+        if not any(_knows(reading.source, parameter) for reading in readings.values()):
             first.source.parameter(parameter)  # a misspelt name is refused once too
     rows = []
     for model_label, reading in readings.items():
@@ -105,6 +104,13 @@ def sensitivity(
     table = Comparison.assemble("sensitivity", rows, ("discount", "model"), question, readings)
     uses = trial.use(*(reading.source for reading in readings.values()))
     return attrs.evolve(table, notes=(*table.notes, *omissions(uses)), tables=uses)
+
+
+def _knows(model: Model, parameter: str | None) -> bool:
+    try:
+        return bool(model.parameter(parameter))
+    except InputError:
+        return False
 
 
 class _Fitter:
@@ -147,14 +153,14 @@ def labelled(
 
 def model_labels(models: list[Model]) -> list[str]:
     """Each model's name, with its baseline and constants if another model has the same name."""
-    variants = {(m.name, describe(m.baseline), describe(m.constants)) for m in models}
-    counts = collections.Counter(name for name, _, _ in variants)
-    return [
-        f"{m.name} ({', '.join(filter(None, [describe(m.baseline), describe(m.constants)]))})"
-        if counts[m.name] > 1
-        else m.name
-        for m in models
+    baselines = (attrs.asdict(m.baseline, recurse=False).items() for m in models)
+    texts = [
+        describe({k: v for k, v in own if v is not None} | m.constants)
+        for m, own in zip(models, baselines, strict=True)
     ]
+    pairs = [(m.name, text) for m, text in zip(models, texts, strict=True)]
+    counts = collections.Counter(name for name, _ in set(pairs))
+    return [f"{name} ({text})" if counts[name] > 1 else name for name, text in pairs]
 
 
 def _discount_labels(rules: list[DiscountRule]) -> list[str]:

@@ -53,6 +53,10 @@ class Comparison(ResultTable):
         """From rows whose columns `choices` say what varies between them."""
         first = next(iter(readings.values())).source
         subject = first.meaning if question.subject == "theta" else question.subject
+        rule = question.success
+        if all(reading.source.holds_both_arms for reading in readings.values()):
+            own, rule = question.within(first).parameter, question.within(first).success
+            subject = first.parameter_name(own) if own else f"{subject} of {first.parameters[0]}"
         title = f"Posterior mean and 95% interval of {subject}"
         notes = _verdict_notes(rows, choices) if question.success else []
         if failed := sum(row["reason"] is not None for row in rows):
@@ -73,7 +77,7 @@ class Comparison(ResultTable):
         return cls.of(
             kind,
             ({name: row.get(name) for name in names} for row in rows),
-            title=title + (f"; success if {question.success}" if question.success else ""),
+            title=title + (f"; success if {rule}" if rule else ""),
             notes=notes,
             hidden=sorted(hidden),
             labels=tuple(name for name in rows[0] if name in choices),

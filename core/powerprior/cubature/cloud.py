@@ -85,7 +85,9 @@ class Cloud:
         `layers` are those of a like density, to start from.
         """
         starts = [Transport(*pair, layers) for pair in zip(peaks.centres, peaks.roots, strict=True)]
-        return cls(density, peaks, seed, run, math.sqrt(misfit) / 100)._fitted(starts, count, misfit)
+        return cls(density, peaks, seed, run, math.sqrt(misfit) / 100)._fitted(
+            starts, count, misfit
+        )
 
     @property
     def count(self) -> int:
@@ -130,7 +132,9 @@ class Cloud:
             return 0.0
         # Tails like a t's, so that no peak claims what lies far beyond another.
         power = points.shape[1] + 10
-        logs = self.peaks.heights[:, None] - power / 2 * np.log1p(self.peaks.squares(points) / power)
+        logs = self.peaks.heights[:, None] - power / 2 * np.log1p(
+            self.peaks.squares(points) / power
+        )
         return np.asarray(logs[place] - log_sum(logs, axis=0))
 
     @functools.cached_property
@@ -171,7 +175,12 @@ class Cloud:
     @property
     def roughness(self) -> float:
         """About the variance of an average over the points, to rank clouds by."""
-        seen = np.mean([np.square(m - m.sum(1, keepdims=True) * p.weights).sum(1) for p, m in zip(self.patches, self.masses, strict=True)])
+        seen = np.mean(
+            [
+                np.square(m - m.sum(1, keepdims=True) * p.weights).sum(1)
+                for p, m in zip(self.patches, self.masses, strict=True)
+            ]
+        )
         return float(seen / REPLICATES)
 
     @property

@@ -40,7 +40,9 @@ def features_of(rows: Array, centre: Array, sizes: Array) -> Array:
 
 def plain_kernel(first: Array, second: Array) -> Array:
     """Between two sets of features, with a row for each of the first."""
-    apart = (1 + np.vecdot(first, first))[:, None] + np.vecdot(second, second) - 2 * first @ second.T
+    apart = (
+        (1 + np.vecdot(first, first))[:, None] + np.vecdot(second, second) - 2 * first @ second.T
+    )
     return np.asarray(_LEVEL + 1 / apart + 1 / (1 + np.square(first[:, :1] - second[:, 0])))
 
 
@@ -111,8 +113,12 @@ class Emulator:
         every = np.vstack([features, self.known])
         signed = np.vstack([weights, -self.weights(features, weights)])
         blocks = np.array_split(np.arange(len(every)), len(every) ** 2 // _NUMBERS + 1)
-        variances = sum(np.vecdot(signed[b].T, signed.T @ self.kernel(every, every[b])) for b in blocks)
-        return np.asarray(np.sqrt(np.maximum(variances, 0)) * _MARGIN * (1 + _FEW / len(self.known)))
+        variances = sum(
+            np.vecdot(signed[b].T, signed.T @ self.kernel(every, every[b])) for b in blocks
+        )
+        return np.asarray(
+            np.sqrt(np.maximum(variances, 0)) * _MARGIN * (1 + _FEW / len(self.known))
+        )
 
     @property
     def probes(self) -> Array:
@@ -126,13 +132,18 @@ def next_rows(candidates: Array, weights: Array, known: Array, count: int) -> li
     covariance, least = plain_kernel(candidates, candidates), 1e-7
     if len(known):
         crossed = plain_kernel(known, candidates)
-        covariance -= crossed.T @ Emulator(plain_kernel, known, np.full(len(known), least)).solved(crossed)
+        covariance -= crossed.T @ Emulator(plain_kernel, known, np.full(len(known), least)).solved(
+            crossed
+        )
     chosen: list[int] = []
     for _ in range(count):
         variances = np.diag(covariance) + least
         gains = np.einsum("ij,ij,j->i", covariance, covariance, weights) / variances
         gains[chosen] = 0
-        if not gains[best := int((gains * (variances > 2 * least)).argmax())] > 0 or variances[best] <= 2 * least:
+        if (
+            not gains[best := int((gains * (variances > 2 * least)).argmax())] > 0
+            or variances[best] <= 2 * least
+        ):
             break
         covariance -= np.outer(covariance[best], covariance[best] / variances[best])
         chosen.append(best)

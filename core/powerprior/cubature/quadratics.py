@@ -52,7 +52,9 @@ class Quadratics:
         for start in range(0, len(powers), step):
             factors = self._factors(powers[start : start + step])
             scores, pivots = factors[:, -1, :-1], np.diagonal(factors, 0, 1, 2)[:, :-1]
-            totals[start : start + step] += np.vecdot(scores, scores) / 2 - np.log(pivots).sum(axis=1)
+            totals[start : start + step] += np.vecdot(scores, scores) / 2 - np.log(pivots).sum(
+                axis=1
+            )
         return np.asarray(totals)
 
     def moments(self, powers: Array) -> tuple[Array, Array]:

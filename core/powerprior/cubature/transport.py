@@ -113,7 +113,9 @@ class Transport:
     def first(self) -> Transport:
         """The map of the first coordinate alone."""
         layers = (
-            Layer(shift[:1, :1] * np.eye(3, 1), scale[:1, :1] * np.eye(2, 1), skew[:, :1], tail[:, :1])
+            Layer(
+                shift[:1, :1] * np.eye(3, 1), scale[:1, :1] * np.eye(2, 1), skew[:, :1], tail[:, :1]
+            )
             for shift, scale, skew, tail in self.layers
         )
         return Transport(self.centre[:1], self.root[:1, :1], tuple(layers))

@@ -25,7 +25,8 @@ from powerprior.fitting.borrowing import MOMENTS, VARIANCE_RATIO, Precision
 from powerprior.fitting.inputs import read_studies
 from powerprior.fitting.power_prior import Fit, PowerPrior
 from powerprior.interfaces.bound import Posteriors
-from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.likelihood import Model, arm_words
+from powerprior.interfaces.numerical.likelihood import NumericalLikelihood, Quantity
 from powerprior.interfaces.prediction import drawn_simplex, predictives
 from powerprior.interfaces.study import WEIGHTED, Study, study_names
 from powerprior.interfaces.tabulated import DensityPosteriors
@@ -38,7 +39,12 @@ class Arm:
     """A prior and a planned size. `seen` holds interim data, which are not part of that size."""
 
     def __init__(
-        self, name: str, prior: PowerPrior, size: Any, seen: tuple[Study, ...] = ()
+        self,
+        name: str,
+        prior: PowerPrior,
+        size: Any,
+        seen: tuple[Study, ...] = (),
+        claims: tuple[str | None, ...] = (),
     ) -> None:
         if not isinstance(prior, PowerPrior):
             got = "a fit" if isinstance(prior, Fit) else repr(prior)
@@ -51,13 +57,19 @@ class Arm:
         studies = (*prior.historical, *seen) or tuple(filter(None, [self.planned]))
         self.model: Model = prior.model.for_studies(studies) if studies else prior.model
         self.prior = prior if self.model == prior.model else prior.replace(model=self.model)
+        #: What the rule is about, and those of them that are functions of the parameters.
+        self.claims = claims
+        self.derived = [
+            k for k in map(self.model.parameter, claims) if k not in self.model.parameters
+        ]
+        self._by_studies = functools.lru_cache(4096)(self.update)
         self.fit = functools.lru_cache(256)(self._fit)
         self.quick_fit = functools.lru_cache(256)(self._quick_fit)
         #: The exact method's latest posteriors, by their outcomes.
         self.posteriors: dict[bytes, Any] = {}
 
     def __reduce__(self) -> tuple[type[Arm], tuple[Any, ...]]:
-        return Arm, (self.name, self.prior, self.size, self.seen)
+        return Arm, (self.name, self.prior, self.size, self.seen, self.claims)
 
     def check(self, success: Success) -> None:
         """Refuse a rule, or a model, that this arm cannot be designed with."""
@@ -66,6 +78,7 @@ class Arm:
                 f"a design needs sampling or simulate, and {self.model.name!r} provides neither"
             )
         for each in success.criteria:
+            (each.scale or DIFFERENCE).check_meaning(self.model.meaning)
             (each.scale or DIFFERENCE).check(self.support(self.model.parameter(each.parameter)))
 
     def after(self, interim: Any) -> Arm:
@@ -89,18 +102,35 @@ class Arm:
                 f"n_{self.name}={self.size:g}"
             )
         remaining = self.size - done if done < self.size * (1 - 1e-9) else 0
-        return Arm(self.name, self.prior, remaining, seen)
+        return Arm(self.name, self.prior, remaining, seen, self.claims)
 
     @property
     def is_exact(self) -> bool:
         """Whether one outcome with a known distribution and a fixed range is sufficient."""
         first, *others = self.model.parameters
-        if others or not self.model.supports("sampling"):
+        if others or self.is_numerical or not self.model.supports("sampling"):
             return False
         return len({*map(tuple, self._ranges(first))}) == 1
 
+    @property
+    def is_numerical(self) -> bool:
+        return self.prior.problem.is_numerical
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether one prior, as a function of the parameters, can serve every simulated trial."""
+        is_prior = self.prior.discount.is_prior or not self.prior.historical
+        return bool(self.planned and is_prior and getattr(self.model, "has_one_peak", False))
+
+    def quantity(self, name: str) -> Quantity:
+        """A numerical model's parameter, or a function of them over the planned patients."""
+        assert isinstance(self.model, NumericalLikelihood)
+        return self.model.named(name, tuple(filter(None, [self.planned])) or self.seen)
+
     def support(self, parameter: str) -> tuple[float, float]:
         """The values that a parameter can take, whatever the data."""
+        if self.is_numerical:
+            return self.quantity(parameter).range
         low, high = self._ranges(parameter).T.tolist()
         # An end that moves with the data, as a uniform's does with its largest value, is no bound.
         lowest = low[0] if min(low) == max(low) else 0.0 if min(low) >= 0 else -np.inf
@@ -112,6 +142,8 @@ class Arm:
 
     def size_method(self, parameter: str | None) -> str:
         """How the fits of this arm measure what they borrowed."""
+        if self.is_numerical:
+            return VARIANCE_RATIO
         name, some = self.model.parameter(parameter), self._some_posteriors[0]
         with np.errstate(all="ignore"):
             predict = functools.partial(predictives, self.model, some)
@@ -199,6 +231,16 @@ class Arm:
             data = "; ".join(describe(self.model.data(study)) for study in studies) or "no data"
             raise type(error)(f"the {self.name} arm has no fit for {data}: {error}") from None
 
+    def remembered(self, studies: tuple[Study, ...]) -> Fit:
+        """The same. A numerical fit is dear, and outcomes that are counts often come again."""
+        is_count = self.is_numerical and self.model.supports("sampling")
+        return self._by_studies(studies) if is_count else self.update(studies)
+
+    @property
+    def words(self) -> str:
+        """What a sentence calls it, after "the"."""
+        return arm_words(self.name, self.model)
+
     def to_dict(self) -> dict[str, Any]:
         """The model, the size and what is borrowed."""
         model, prior = self.model, self.prior
@@ -221,14 +263,16 @@ class Arm:
         size = self.model.size(self.planned) if self.planned else 0
         if size is None:
             return describe(self.model.data(self.planned))
-        return f"{size:.10g} {self.model.size_unit}"
+        plan = self.model.data(self.planned) if self.planned and self.model.holds_both_arms else {}
+        rest = describe({key: plan[key] for key in plan if key != self.model.size_field})
+        return f"{size:.10g} {self.model.size_unit}" + f" ({rest})" * bool(rest)
 
     def __str__(self) -> str:
         model, count, planned = self.model, len(self.prior.historical), self.size_text
         history = (
             f"{count} historical {'study' if count == 1 else 'studies'}, {self.prior.discount}"
         )
-        baseline = f"{model.name} with {describe(model.baseline)}"
+        baseline = f"{model.name} with {model.baseline_text}"
         return f"{planned}; {baseline}; {history if count else 'no history'}"
 
     def studies(self, outcome: Values) -> tuple[Study, ...]:

@@ -14,6 +14,7 @@ from powerprior.basics.arrays import Values
 from powerprior.basics.result_table import ResultTable
 from powerprior.design import calibration, tables
 from powerprior.design.evaluation import averaged, probabilities
+from powerprior.design.numerical_truths import moved_by
 from powerprior.design.results import Calibration, Probability, SampleSize
 from powerprior.design.sample_size import search_size
 from powerprior.design.scenarios import (
@@ -46,6 +47,9 @@ class Design(Setup):
         method: "simulation" to simulate even where the exact method applies.
         simulations: The number of simulated trials in each scenario.
         seed: Seeds those trials.
+        prior: The one prior of a regression, whose formula holds the arm. Its true values go under
+            `treatment`, and those left out are the history's estimates.
+        n: Its number of patients in all, or a mapping with `n` and the model's other keys.
 
     Raises:
         InputError: An arm lacks its prior or a valid size, or the rule does not match the arms.
@@ -392,6 +396,9 @@ class Design(Setup):
         (first, *others), claim = self._by_arm(control, treatment), self.success.criteria[0]
         name = self.arms[0].model.parameter(claim.parameter)
         if not others and (first is None or (isinstance(first, Mapping) and name not in first)):
+            arm = self.arms[0]
+            if arm.is_numerical and moved_by(arm, name) in map(arm.model.parameter, first or ()):
+                raise InputError(f"the margin sets {name}; leave {moved_by(arm, name)} out")
             return read_truths(self.arms, [{name: claim.margin, **(first or {})}])
         if not others or others[0] is not None:
             raise InputError(f"the margin sets the {self.arms[-1].name} arm's {name}; leave it out")

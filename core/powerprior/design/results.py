@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import attrs
 
 from powerprior.basics.content import Block, Printable, Text
 from powerprior.basics.result_table import ResultTable
-from powerprior.basics.text import number
+from powerprior.basics.text import describe, number
 from powerprior.design.setup import Setup
 from powerprior.effects.tipping import VARIED
 
@@ -80,7 +80,11 @@ class SampleSize(Printable, Generic[DesignT]):
 
     def blocks(self) -> Iterator[Block]:
         def sizes(values: dict[str, Any]) -> str:
-            return ", ".join(f"{k}={v:.10g}" for k, v in values.items() if k in self.smallest.sizes)
+            return ", ".join(
+                describe(dict(v) if isinstance(v, Mapping) else {k: v})
+                for k, v in values.items()
+                if k in self.smallest.sizes
+            )
 
         first = sizes(self.smallest.sizes)
         yield Text(f"Power first reaches {self.target:g} at {first}: {self.power}.")

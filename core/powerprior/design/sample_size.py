@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from fractions import Fraction
 from typing import Any
@@ -112,7 +112,14 @@ def search_size(
     executor: Executor | None,
 ) -> SampleSize[Any]:
     """Sizes are whole numbers of `step` in the smaller arm. The other keeps its ratio to that."""
-    given = {name: fields.as_real(name, size) for name, size in design.sizes.items()}
+    model = design.arms[0].model
+    plans = {
+        k: dict(v)
+        for k, v in design.sizes.items()
+        if isinstance(v, Mapping) and model.size_field in v
+    }
+    own = design.sizes | {name: plan[model.size_field] for name, plan in plans.items()}
+    given = {name: fields.as_real(name, size) for name, size in own.items()}
     smaller = min(filter(None, given.values()), default=0)
     if not smaller:
         raise InputError("a sample size search needs an arm whose size is above 0")
@@ -128,8 +135,11 @@ def search_size(
         exact = {name: ratio * steps * Fraction(str(step)) for name, ratio in ratios.items()}
         return {name: math.ceil(size) if whole else float(size) for name, size in exact.items()}
 
+    def arguments(steps: int) -> dict[str, Any]:
+        return {k: model.resized(plans[k], v) if k in plans else v for k, v in sizes(steps).items()}
+
     with progress("sizes") as advance:
-        curve = _PowerCurve(design, sizes, truths, target, executor, advance)
+        curve = _PowerCurve(design, arguments, truths, target, executor, advance)
         first, ladder = _climb(curve, most if largest else smaller / step, most)
         if first is None:
             curve.exactly(most)  # says why, if no size can be analysed

@@ -11,6 +11,7 @@ import numpy as np
 from powerprior.basics import fields
 from powerprior.basics.arrays import Array, ArrayLike, Values
 from powerprior.design.arm import Arm
+from powerprior.design.numerical_truths import completed, filled, solved_for
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.compound import Compound
 from powerprior.distributions.wrappers import DistributionLike, ScipyDistribution, is_continuous
@@ -106,9 +107,9 @@ class DesignPrior:
     def draw(self, arm: Arm, scenarios: Array, rng: np.random.Generator) -> dict[str, Array]:
         names, size = arm.model.parameters, len(scenarios)
         if len(names) == 1:
-            return {names[0]: self._theta.rvs(size=size, random_state=rng)}
+            return completed(arm, {names[0]: self._theta.rvs(size=size, random_state=rng)})
         draws = self.source.draws(size, seed=int(rng.integers(2**53)))
-        return {name: draws[name][0] for name in names}
+        return completed(arm, {name: draws[name][0] for name in names})
 
 
 def _windows(arm: Arm, theta: Array, tail: float) -> Array:
@@ -156,6 +157,8 @@ def at_margin(arms: Sequence[Arm], success: Success, first: KnownValues) -> list
 
 def moved(arm: Arm, truth: Mapping[str, Array], name: str, values: Array) -> dict[str, Array]:
     """`truth` with other values of one parameter. Shares of one whole make room for it."""
+    if arm.is_numerical:
+        return completed(arm, {**truth, **solved_for(arm, truth, name, values)})
     shares = {other: truth[other] for other in arm.simplex if other != name and name in arm.simplex}
     total = np.maximum(sum(shares.values()), 1e-300)
     return {
@@ -168,7 +171,13 @@ def moved(arm: Arm, truth: Mapping[str, Array], name: str, values: Array) -> dic
 def columns_of(arms: Sequence[Arm], truths: Sequence[KnownValues]) -> dict[str, Array]:
     """The true values, under the names that tables give them."""
     return {
-        arm.name if len(truth.values) == 1 else f"{arm.name}_{name}": values
+        (
+            f"true_{name}"
+            if arm.model.holds_both_arms
+            else arm.name
+            if len(truth.values) == 1
+            else f"{arm.name}_{name}"
+        ): values
         for arm, truth in zip(arms, truths, strict=True)
         for name, values in truth.values.items()
     }
@@ -178,9 +187,12 @@ def _parameters_of(arm: Arm, truth: Any) -> dict[str, Array]:
     """An arm's true values by parameter, from numbers or from a mapping of them."""
     names = arm.model.parameters
     if truth is None:
-        raise InputError(f"the true value of the {arm.name} arm is missing: give {arm.name}=")
+        raise InputError(f"the true value of the {arm.words} is missing: give {arm.name}=")
     named = truth if isinstance(truth, Mapping) else {None: truth}
     given = {arm.model.parameter(name): values for name, values in named.items()}
+    if arm.is_numerical:
+        checked = {k: numbers(f"the true {k}", v, arm.support(k)) for k, v in given.items()}
+        return filled(arm, checked)
     if len(given) < len(names):
         raise InputError(
             f"{arm.name} must be a mapping with a true value for each of {', '.join(names)}; "

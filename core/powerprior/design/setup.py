@@ -34,8 +34,22 @@ class Setup(Printable):
     _method: str | None = None
     simulations: int = fields.count(10_000)
     seed: int = fields.count(0)
+    _prior: PowerPrior | None = None
+    _n: float | StudyLike | None = fields.checked(fields.as_snapshot, None)
 
     def __attrs_post_init__(self) -> None:
+        if self._prior is not None and (self.control or self.treatment):
+            raise InputError("give prior for a design with one, or else control and treatment")
+        only = "control" if self.control and not self.treatment else "treatment"
+        for alias, name in ("_prior", only), ("_n", f"n_{only}"):
+            if getattr(self, alias) is not None:
+                object.__setattr__(self, name, getattr(self, alias))
+                object.__setattr__(self, alias, None)
+        priors = [each for each in (self.control, self.treatment) if isinstance(each, PowerPrior)]
+        if any(prior.model.holds_both_arms for prior in priors):
+            if len(priors) > 1:
+                raise InputError("this model holds both arms, so give prior and the total size n")
+            object.__setattr__(self, "success", self.success.within(priors[0].model))
         if len(self.arms) != self.success.arms:
             needs = "both arms" if self.success.arms == 2 else "one arm, since it has no scale"
             raise InputError(f"the rule {self.success} needs {needs}; got {len(self.arms)}")
@@ -55,12 +69,13 @@ class Setup(Printable):
         """The control arm and then the treatment arm, or the only arm."""
         priors = _shaped(self.control, self.treatment), _shaped(self.treatment, self.control)
         given = zip(ARMS, priors, (self.n_control, self.n_treatment), strict=True)
-        return tuple(Arm(*each) for each in given if each[1] is not None or each[2] is not None)
+        claims = tuple(each.parameter for each in self.success.criteria)
+        return tuple(Arm(*x, (), claims) for x in given if x[1] is not None or x[2] is not None)
 
     @property
     def sizes(self) -> dict[str, Any]:
         """Each arm's size, under its keyword."""
-        return {f"n_{arm.name}": arm.size for arm in self.arms}
+        return {"n" if a.model.holds_both_arms else f"n_{a.name}": a.size for a in self.arms}
 
     @property
     def method(self) -> str:
@@ -91,7 +106,7 @@ class Setup(Printable):
         """
         present = {field.alias: getattr(self, field.name) for field in attrs.fields(Setup)}
         changed = fields.build(type(self), present | changes, "argument")
-        if changes.keys() <= {"success"}:
+        if changes.keys() <= {"success"} and changed.arms[0].claims == self.arms[0].claims:
             vars(changed)["arms"] = self.arms  # with the fits that they remember
         return changed
 
@@ -124,11 +139,11 @@ class Setup(Printable):
         return {"arms": arms, "success": str(self.success), "method": self.method}
 
     def blocks(self) -> Iterator[Block]:
-        arms = {arm.name.capitalize(): str(arm) for arm in self.arms}
+        arms = {arm.words.removesuffix(" arm").capitalize(): str(arm) for arm in self.arms}
         yield Facts(arms | {"Success": str(self.success), "Method": self.method})
         for arm in self.arms:
             found = cautions(arm.prior.heterogeneity, arm.prior.model_checks)
-            yield from about(f"{arm.name.capitalize()} arm", found)
+            yield from about(arm.words.capitalize(), found)
 
 
 def _shaped(prior: Any, other: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from powerprior.distributions.base import Distribution
 from powerprior.effects.success import Success
 from powerprior.errors import InputError
 from powerprior.fitting.power_prior import Fit
+from powerprior.interfaces.study import Study
 
 #: The limit on the trials of one call, over all its scenarios.
 MOST_TRIALS = 10**7
@@ -56,7 +57,12 @@ class Simulation(NamedTuple):
                 f"{MOST_TRIALS:,} trials"
             )
         starts = range(0, self.trials, _CHUNK)
-        tasks = [(self, pool, start, full) for pool in pools for start in starts]
+        quick = run("preparing", _quick_fits, [(self, pool, full) for pool in pools], executor)
+        tasks = [
+            (self, *each, start, full)
+            for each in zip(pools, quick, strict=True)
+            for start in starts
+        ]
         figures = np.concatenate(run("simulating", _chunk, tasks, executor)).T
         return figures.reshape(len(figures), len(pools), self.trials)
 
@@ -68,21 +74,59 @@ def share(hits: Array) -> Array:
     return np.array([hits.mean(axis=-1), np.sqrt(smoothed * (1 - smoothed) / trials)])
 
 
-def _chunk(simulation: Simulation, truths: Sequence[TrueValues], start: int, full: bool) -> Array:
-    arms, success, trials, seed = simulation
+def _trials(
+    simulation: Simulation, truths: Sequence[TrueValues], start: int, count: int
+) -> list[tuple[list[dict[str, Array]], list[tuple[Study, ...]]]]:
+    """Each trial's true values and its studies, by arm."""
+    arms = simulation.arms
     # The stream depends only on the trials' numbers, not on the scenario or the worker.
-    chooser, *streams = np.random.default_rng([seed, start]).spawn(3)
-    scenarios = chooser.integers(len(truths[0]), size=min(_CHUNK, trials - start))
+    chooser, *streams = np.random.default_rng([simulation.seed, start]).spawn(3)
+    scenarios = chooser.integers(len(truths[0]), size=count)
     drawn = [t.draw(a, scenarios, rng) for a, t, rng in zip(arms, truths, streams, strict=False)]
-    rows = []
-    for trial in range(len(scenarios)):
+    trials = []
+    for trial in range(count):
         values = [{name: column[trial] for name, column in each.items()} for each in drawn]
-        fits = {
-            arm.name: arm.update(
-                (arm.model.simulate(own, arm.planned, rng),) if arm.planned else ()
-            )
+        studies = [
+            (arm.model.simulate(own, arm.planned, rng),) if arm.planned else ()
             for arm, own, rng in zip(arms, values, streams, strict=False)
-        }
+        ]
+        trials.append((values, studies))
+    return trials
+
+
+def _quick_fits(simulation: Simulation, truths: Sequence[TrueValues], full: bool) -> list[Any]:
+    """For a numerical model, what judges its trials and, with `full`, the same without borrowing."""
+    arm = simulation.arms[0]
+    if not (len(simulation.arms) == 1 and arm.is_quick):
+        return []
+    from powerprior.design.quick_trials import PILOTS, MixedPrior, QuickFits
+
+    pilots = [studies[0][0] for _, studies in _trials(simulation, truths, MOST_TRIALS, PILOTS)]
+    priors = [MixedPrior.of(arm, pilots)]
+    priors += [MixedPrior.at(arm, 0 * priors[0].rows[0])] * bool(full and arm.prior.historical)
+    with np.errstate(all="ignore"):
+        return [QuickFits.of(prior, pilots) for prior in priors]
+
+
+def _chunk(
+    simulation: Simulation, truths: Sequence[TrueValues], quick: list[Any], start: int, full: bool
+) -> Array:
+    arms, success = simulation.arms, simulation.success
+    trials = _trials(simulation, truths, start, min(_CHUNK, simulation.trials - start))
+    if quick:
+        name, own = arms[0].model.parameter(success.criteria[0].parameter), quick[0]
+        name = arms[0].model.ratio_term(name) or name
+        studies = [studies[0][0] for _, studies in trials]
+        with np.errstate(all="ignore"):
+            peaks = own.peaks(studies)
+            met = own.verdicts(success, studies, peaks, start)
+            truth = np.array([values[0][name] for values, _ in trials])
+            return np.column_stack(
+                [met, *(own.figures(name, studies, truth, start, *quick[1:]) if full else ())]
+            )
+    rows = []
+    for values, studies in trials:
+        fits = {arm.name: arm.remembered(own) for arm, own in zip(arms, studies, strict=True)}
         verdict = success.evaluate(**fits)
         figures = _figures(success, list(fits.values()), values, verdict.effects[0]) if full else []
         rows.append([verdict.met, *figures])
@@ -93,6 +137,8 @@ def _figures(
     success: Success, fits: list[Fit], truths: list[dict[str, Array]], effect: Distribution
 ) -> list[float]:
     scale, name = success.criteria[0].scale, fits[0].model.parameter(success.criteria[0].parameter)
+    if term := fits[0].model.ratio_term(name):  # a ratio is judged by its log
+        name, effect = term, fits[0].parameters[term]
     truth = float(linked_effect(scale, [values[name] for values in truths]))
     means = [_linked_mean(fit.parameters[name], scale) for fit in fits]
     with np.errstate(divide="ignore", invalid="ignore"):

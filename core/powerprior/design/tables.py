@@ -135,7 +135,11 @@ def _size_method(design: Setup) -> str:
 
 def _notes(design: Setup) -> list[str]:
     first, simulated = design.success.criteria[0], design.method == "simulation"
-    subject = f"log({first.subject})" if first.scale and first.scale.is_ratio else first.subject
+    model = design.arms[0].model
+    is_ratio = (
+        first.scale.is_ratio if first.scale else model.ratio_term(model.parameter(first.parameter))
+    )
+    subject = f"log({first.subject})" if is_ratio else first.subject
     notes = [f"Bias, MSE and the 95% interval's coverage and width are those of {subject}."]
     if simulated:
         notes.insert(0, f"Each row is {design.simulations} trials from seed {design.seed}.")

@@ -11,8 +11,6 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from powerprior.quadrature.quasi_monte_carlo.proposal import Proposal
-from powerprior.quadrature.quasi_monte_carlo.rule import QuasiMonteCarlo
 from powerprior.basics.arrays import Array
 from powerprior.discounts.problem import Problem, Settings
 from powerprior.interfaces.numerical.atlas import Atlas, Nodes
@@ -20,6 +18,8 @@ from powerprior.interfaces.numerical.bound import NumericalBound
 from powerprior.quadrature.interface import Integrand
 from powerprior.quadrature.marginal import Discount
 from powerprior.quadrature.prior import FLOOR, DiscountPrior
+from powerprior.quadrature.quasi_monte_carlo.proposal import Proposal
+from powerprior.quadrature.quasi_monte_carlo.rule import QuasiMonteCarlo
 
 #: The share of the aim that is left for the rule over the discounts.
 RULE_SHARE = 0.25
@@ -54,7 +54,9 @@ class Explorer:
         return Nodes(rows, sample.log_weights - atlas.log_integrand(rows))
 
 
-def focused_problem(problem: Problem, explorer: Explorer, normalized: bool, of_theta: bool) -> Problem:
+def focused_problem(
+    problem: Problem, explorer: Explorer, normalized: bool, of_theta: bool
+) -> Problem:
     """The problem on an atlas, with the settings that are left for its rule."""
     if isinstance(problem.bound, Atlas):
         return problem

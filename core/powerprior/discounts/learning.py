@@ -203,7 +203,7 @@ class Learning:
         """Integrate, and refuse a result outside the tolerance."""
         if (focused := self.focused()) is not self:
             result = focused.solve()
-            self.problem.settings.require(result.error, "the model and the quadrature together")
+            self.problem.settings.require(result.error, "the integration", self.problem.allowed)
             return attrs.evolve(result, decay=None)
         problem, model = self.problem, self.problem.model
         bound, current = problem.bound, problem.observed

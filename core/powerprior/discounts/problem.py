@@ -57,9 +57,9 @@ class Settings:
         """Whether the user gave a tolerance or a rule, and so a fit must reach `allowed`."""
         return self.strict and bool(self.tolerance or self.quadrature)
 
-    def require(self, error: float, source: str) -> None:
+    def require(self, error: float, source: str, aim: float = 0.0) -> None:
         """Refuse an error above that if the user tuned the fit, or else one that leaves nothing."""
-        most = self.allowed if self.is_tuned else _USELESS
+        most = max(self.allowed, aim) if self.is_tuned else _USELESS
         if self.strict and not error <= most:
             raise ToleranceError(
                 f"the tolerance {most:g} cannot be met: {source} reached {error:.1e}. "
@@ -94,7 +94,9 @@ class Problem:
             bound = self.model.bind(self.historical)
         if bound.aim:
             settings = self.settings
-            bound = bound.tuned(settings.allowed if settings.is_tuned else None, settings.seed)
+            bound = bound.tuned(
+                settings.tolerance, settings.seed, bool(settings.strict and settings.tolerance)
+            )
         object.__setattr__(self, "bound", bound)
 
     @property
@@ -278,7 +280,7 @@ class Problem:
         log_evidence: float | None,
     ) -> Weighted:
         error = found.mixed_error(weights)
-        self.settings.require(error, "the model")
+        self.settings.require(error, "the model", self.bound.aim)
         draw = functools.partial(_draw_rows, rows, weights)
         return Weighted(self, found, weights, discounts, draw, log_evidence, error)
 

@@ -205,7 +205,9 @@ def smoothed(axis: Axis, bins: Bins, replicates: Array, rivals: Array, aim: floa
         noise=float(noise.max()),
         numerical_error=float((noise + others).max() if is_near else 1.0),
         places=places,
-        probability_errors=errors_of(below[:count]) + np.linalg.norm(below[count:], axis=0) + _UNSEEN,
+        probability_errors=errors_of(below[:count])
+        + np.linalg.norm(below[count:], axis=0)
+        + _UNSEEN,
     )
 
 

@@ -19,9 +19,10 @@ import numpy as np
 from powerprior.basics import fields
 from powerprior.basics.arrays import Array, Values
 from powerprior.basics.content import Block, Printable, TextTable
-from powerprior.basics.scales import DIFFERENCE, Scale, as_scale, natural_scale
+from powerprior.basics.scales import DIFFERENCE, RATIO, Scale, as_scale, natural_scale
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
+from powerprior.distributions.smoothed import Smoothed
 from powerprior.effects.convolution.gap import Gap
 from powerprior.effects.convolution.moments import LearnedArm, factor_moments, product_moments
 from powerprior.effects.convolution.unbounded import Unbounded
@@ -153,7 +154,8 @@ def contrast(
     Args:
         treatment: A fit, a power prior, or a continuous distribution of ours, such as `fit.theta`.
         control: The same, independent of the treatment arm.
-        scale: "difference", "ratio" or "odds-ratio".
+        scale: "difference", "ratio" or "odds-ratio". Rates and hazards take "rate-ratio" and
+            "hazard-ratio" too.
         parameter: Which of the model's parameters. The default is the first.
         tolerance: The largest error in a probability that the integration may add.
 
@@ -177,6 +179,8 @@ def contrast(
     arms = marginal_of(treatment, parameter), marginal_of(control, parameter)
     if isinstance(treatment, JointDistribution) and isinstance(control, JointDistribution):
         require_one_quantity(treatment, control, parameter)
+        scale.check_meaning(control.model.meaning)
+    scale = RATIO if scale.of else scale
     if any(arm.discrete for arm in arms):
         raise InputError("a contrast needs two continuous distributions")
     lows, highs = zip(*(arm.support() for arm in arms), strict=True)
@@ -200,7 +204,7 @@ def marginal_of(arm: ArmLike, parameter: str | None) -> Distribution:
 
 def error_of(arm: ArmLike | None) -> float:
     """An arm's numerical error. A bare distribution is taken as exact."""
-    return arm.numerical_error if isinstance(arm, JointDistribution | Contrast) else 0.0
+    return arm.numerical_error if isinstance(arm, JointDistribution | Contrast | Smoothed) else 0.0
 
 
 def require_one_quantity(

@@ -10,8 +10,9 @@ import attrs
 from powerprior.basics.scales import Scale, as_scale
 from powerprior.distributions.base import Distribution
 from powerprior.effects.contrasts import ArmLike, contrast, marginal_of
-from powerprior.effects.success import Criterion, Success, Verdict
+from powerprior.effects.success import Criterion, Success, Verdict, on_scale
 from powerprior.errors import InputError
+from powerprior.interfaces.likelihood import Model
 
 _BOTH_ARMS = "needs a treatment arm and a control arm"
 
@@ -24,6 +25,23 @@ class Question:
     #: None for one arm.
     scale: Scale | None
     parameter: str | None
+
+    @classmethod
+    def about(
+        cls, model: Model, arms: int, success: Any, scale: str | None, parameter: str | None
+    ) -> Question:
+        """As `of`, for fits of one model, which may hold both arms itself."""
+        is_whole = arms == 1 and model.holds_both_arms
+        has_scale = scale or (success is not None and Success.read(success).arms == 2)
+        question = cls.of(2 if is_whole and has_scale else arms, success, scale, parameter)
+        return question.within(model) if is_whole else question
+
+    def within(self, model: Model) -> Question:
+        """The same question of one fit, if the model holds both arms."""
+        if not (model.holds_both_arms and self.scale):
+            return self
+        rule = self.success and self.success.within(model)
+        return Question(rule, None, on_scale(model, self.scale, self.parameter))
 
     @classmethod
     def of(cls, arms: int, success: Any, scale: str | None, parameter: str | None) -> Question:

@@ -15,14 +15,16 @@ import numpy as np
 from powerprior.basics import fields
 from powerprior.basics.arrays import ArrayLike, Values
 from powerprior.basics.content import Block, Detail, Missing, Printable, Text, TextTable
-from powerprior.basics.scales import Scale, as_scale
+from powerprior.basics.scales import SCALES, Scale, as_scale
 from powerprior.basics.text import error_text
 from powerprior.distributions.base import Distribution
+from powerprior.distributions.smoothed import Smoothed
 from powerprior.effects.contrasts import ArmLike, Contrast, contrast, error_of, marginal_of
 from powerprior.errors import ImproperError, InputError, PowerPriorError, UndefinedError, unknown
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.power_prior import Fit
 from powerprior.fitting.summary import IMPROPER
+from powerprior.interfaces.likelihood import Model
 
 _KEYS = ("above", "below", "probability", "scale", "parameter")
 PRIOR_NOTE = "The prior probability uses the priors and the history alone."
@@ -146,7 +148,8 @@ class Success(Printable):
         above: The claim is that the quantity exceeds this margin.
         below: The claim is that it is under this margin. Give one of the two.
         probability: The posterior probability that the claim must exceed.
-        scale: "difference", "ratio" or "odds-ratio" to compare two arms. None for one arm.
+        scale: "difference", "ratio" or "odds-ratio" to compare two arms, or "rate-ratio" or
+            "hazard-ratio". None for one arm. A regression's one fit takes either.
         parameter: Which of the model's parameters. The default is the first.
 
     Raises:
@@ -245,6 +248,28 @@ class Success(Printable):
         """
         return self._of(attrs.evolve(c, parameter=c.parameter or parameter) for c in self.criteria)
 
+    def within(self, model: Model) -> Success:
+        """The rule for a model that holds both arms, with each scale as one of its quantities.
+
+        Args:
+            model: The model. For any other, the rule stays as it is.
+
+        Returns:
+            A rule that takes one fit.
+
+        Raises:
+            InputError: The model has nothing on a criterion's scale.
+
+        Examples:
+            >>> model = pp.model("logistic", formula="outcome ~ treated")
+            >>> pp.Success(below=1, probability=0.975, scale="odds-ratio").within(model)
+            P(odds_ratio(treated) < 1) > 0.975
+        """
+        if not (model.holds_both_arms and self.arms == 2):
+            return self
+        named = ((c, on_scale(model, c.scale, c.parameter)) for c in self.criteria if c.scale)
+        return self._of(attrs.evolve(c, scale=None, parameter=name) for c, name in named)
+
     @classmethod
     def _of(cls, criteria: Iterable[Criterion]) -> Success:
         rule = object.__new__(cls)
@@ -275,6 +300,8 @@ class Success(Printable):
             >>> verdict.met, round(verdict.probability, 3)
             (True, 0.984)
         """
+        if (own := rule_for(self, treatment, control)) is not self:
+            return own.evaluate(treatment=treatment, control=control)
         known: dict[str, Distribution] = {}
         for each in self.criteria:
             if each.subject not in known:
@@ -361,6 +388,15 @@ class Verdict(Printable):
         """An estimate of the largest error in a probability."""
         if isinstance(self.effect, Contrast):
             return self.effect.numerical_error
+        if isinstance(self.effect, Smoothed):
+            # The fit's error, in SDs, bounds what the integral over the discounts adds.
+            margin, spread = self.rule.criteria[self.deciding].margin, self.effect.figures.spread
+            fit = (
+                (error_of(self.treatment) + error_of(self.control))
+                * self.effect.pdf(margin)
+                * spread
+            )
+            return max(self.effect.probability_error(margin), float(fit))
         return error_of(self.treatment) + error_of(self.control)
 
     @property
@@ -439,6 +475,24 @@ class Verdict(Printable):
             yield Text(
                 f"The numerical error, {error}, is enough to change this verdict.", "caution"
             )
+
+
+def rule_for(rule: SuccessLike, *arms: ArmLike | None) -> Success:
+    """The rule `within` the model of the only arm, or else as it is."""
+    only, *others = [arm for arm in arms if arm is not None] or [None]
+    if others or not isinstance(only, JointDistribution):
+        return Success.read(rule)
+    return Success.read(rule).within(only.model)
+
+
+def on_scale(model: Model, scale: Scale, parameter: str | None) -> str:
+    """The quantity that compares the arms on this scale, in a model that holds both."""
+    if (name := model.on_scale(scale.name, parameter)) is None:
+        own = " or ".join(repr(each) for each in SCALES if model.on_scale(each, parameter))
+        raise InputError(
+            f"the model {model.name!r} has nothing on the scale {scale.name!r}: use {own}"
+        )
+    return model.parameter(name)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -16,9 +16,9 @@ import numpy as np
 from scipy import special
 
 from powerprior.basics.content import Printable
-from powerprior.distributions.base import Distribution
+from powerprior.distributions.base import Distribution, Figures
 from powerprior.effects.contrasts import ArmLike, marginal_of
-from powerprior.effects.success import Criterion, Success, SuccessLike
+from powerprior.effects.success import Criterion, SuccessLike, rule_for
 from powerprior.errors import InputError, unknown
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.power_prior import Fit, PowerPrior
@@ -110,7 +110,7 @@ def tipping_point(
         >>> [round(discount, 3) for discount in flips]
         [0.139]
     """
-    rule, varied = Success.read(rule), what_to_vary(vary, [treatment, control])
+    rule, varied = rule_for(rule, treatment, control), what_to_vary(vary, [treatment, control])
     scores, flips = [], []
     for criterion in rule.criteria:
         criterion.quantity(treatment=treatment, control=control)  # refuses what does not fit
@@ -119,16 +119,17 @@ def tipping_point(
             raise InputError("a tipping point needs an arm with historical studies")
         at = functools.partial(_posterior, varied, criterion.parameter)
         score = functools.cache(functools.partial(_score, criterion, at, treatment, control))
+        noise = max(arm.problem.bound.aim for arm in borrowers)
         if varied == "weight":
-            spans = np.array([_weight_span(functools.partial(at, arm)) for arm in borrowers])
-            flips += _roots(score, special.expit, spans.min(), spans.max(), [0.0, 1.0])
+            spans = np.array([_weight_span(functools.partial(at, arm), noise) for arm in borrowers])
+            flips += _roots(score, special.expit, spans.min(), spans.max(), [0.0, 1.0], noise)
         else:
             ranges = [_range(arm, criterion.parameter) for arm in borrowers]
             # Once one arm has spread beyond all measure, the other no longer matters.
             spread_out = [each.floor for each in ranges if each.spreads]
             floor = max(spread_out) if spread_out else min(each.floor for each in ranges)
             zero = [0.0] * all(each.reaches_zero for each in ranges)
-            flips += _roots(score, math.exp, math.log(floor), 0, zero)
+            flips += _roots(score, math.exp, math.log(floor), 0, zero, noise)
         scores.append(score)
     # One criterion's flip is no flip of the rule while another criterion fails.
     flips = sorted(set(flips))
@@ -212,7 +213,10 @@ class _Range(NamedTuple):
 
 
 def _range(arm: JointDistribution, parameter: str | None) -> _Range:
-    posterior = functools.partial(arm.problem.marginal_at, parameter=arm.model.parameter(parameter))
+    name = arm.model.parameter(parameter)
+    posterior = functools.partial(
+        arm.problem.marginal_at, parameter=arm.model.ratio_term(name) or name
+    )
     alone, floor = posterior(0.0), 1.0
     full = last = _posterior("discount", parameter, arm, floor)
     while floor > 1e-290 and (lower := posterior(floor / 10)) is not None:
@@ -224,18 +228,22 @@ def _range(arm: JointDistribution, parameter: str | None) -> _Range:
             return _Range(min(floor, 0.1), False, not growth < 1)
         floor /= 10
         limit, last = (alone or last).figures, lower
-        if limit.distance(lower.figures) < _UNMOVED * limit.spread:
+        if _is_unmoved(limit, lower.figures, arm.problem.bound.aim):
             break
     return _Range(min(floor, 0.1), alone is not None, False)
 
 
-def _weight_span(posterior: Callable[[float], Distribution]) -> list[float]:
+def _is_unmoved(limit: Figures, figures: Figures, noise: float) -> bool:
+    return limit.distance(figures) < max(_UNMOVED, 20 * noise) * limit.spread
+
+
+def _weight_span(posterior: Callable[[float], Distribution], noise: float) -> list[float]:
     """The logits of the weight between which the posterior is neither that at 0 nor that at 1."""
     span = []
     for end, sign, farthest in (0.0, -1, 700), (1.0, 1, 36):
         limit, logit = posterior(end).figures, 2.0
-        while logit < farthest and (
-            limit.distance(posterior(special.expit(sign * logit)).figures) > _UNMOVED * limit.spread
+        while logit < farthest and not _is_unmoved(
+            limit, posterior(special.expit(sign * logit)).figures, noise
         ):
             logit += 2
         span.append(sign * logit)
@@ -248,11 +256,15 @@ def _roots(
     start: float,
     stop: float,
     ends: list[float],
+    noise: float,
 ) -> list[float]:
-    """Every root of `score` for a log or logit from `start` to `stop`, and from there to `ends`."""
+    """Every root of `score` for a log or logit from `start` to `stop`, and from there to `ends`.
+
+    `noise` is that of a numerical model's score. No turn or digit below it is looked for.
+    """
     from scipy import interpolate, optimize
 
-    logs = np.linspace(start, stop, math.ceil((stop - start) / _STEP) + 1)
+    logs = np.linspace(start, stop, math.ceil((stop - start) / _STEP / (1 + bool(noise))) + 1)
     values = np.array([score(value_at(log)) for log in logs])
     # Two roots between the same samples show as a turn towards 0, and three in the spline.
     guesses = interpolate.CubicSpline(logs, values).roots(extrapolate=False)
@@ -260,18 +272,20 @@ def _roots(
     for place, value in enumerate(values):
         around = slice(max(place - 1, 0), place + 2)
         heights = np.sign(value) * values[around]
-        if _TIED < abs(value) == heights.min() < 4 * np.ptp(heights):
+        if _TIED < abs(value) == heights.min() < 4 * np.ptp(heights) and np.ptp(heights) > noise:
             turn = optimize.minimize_scalar(
                 lambda log, sign: sign * score(value_at(log)),
                 bounds=(logs[around][0], logs[around][-1]),
                 args=(np.sign(value),),
-                options={"xatol": 1e-7},
+                options={"xatol": max(1e-7, 30 * noise)},
             )
             extra.append(turn.x)
     tried = sorted({*ends, *(float(value_at(log)) for log in [*logs, *extra])})
     decided = [value for value in tried if abs(score(value)) > _TIED]
-    return [
-        optimize.brentq(score, low, high, xtol=1e-12 * min(high, 1 - low))
+    roots = [
+        optimize.brentq(score, low, high, xtol=max(1e-12, noise / 3) * min(high, 1 - low))
         for low, high in itertools.pairwise(decided)
         if (score(low) > 0) != (score(high) > 0)
     ]
+    digits = math.ceil(-math.log10(noise)) if noise else 17
+    return [float(f"{x:.{digits}g}") if x < 0.99 else x for x in roots]

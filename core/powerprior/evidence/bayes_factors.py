@@ -9,7 +9,6 @@ The last is the Savage-Dickey ratio (Dickey, 1971).
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -18,12 +17,11 @@ import attrs
 import numpy as np
 
 from powerprior.basics import fields
-from powerprior.basics.arrays import Values
 from powerprior.basics.content import Printable
 from powerprior.basics.text import describe, number
 from powerprior.errors import InputError, UndefinedError
 from powerprior.fitting.power_prior import DiscountLike, Fit
-from powerprior.interfaces.bound import Posteriors
+from powerprior.interfaces.bound import DensityAt
 
 
 @attrs.frozen(repr=False)
@@ -134,7 +132,7 @@ def _log_evidence(fit: Fit) -> float:
 def _null_values(fit: Fit, null: Any) -> dict[str, float]:
     given = null if isinstance(null, Mapping) else {"theta": null}
     values = {fit.model.parameter(name): fields.as_real("null", v) for name, v in given.items()}
-    if len(values) != len(given) or len(values) not in (1, len(fit.parameters)):
+    if len(values) != len(given) or not (len(values) == 1 or values.keys() == set(fit.parameters)):
         raise InputError(
             f"null must set one parameter, or all of {', '.join(fit.parameters)}, got {null!r}"
         )
@@ -148,7 +146,7 @@ def _null_values(fit: Fit, null: Any) -> dict[str, float]:
 def _log_null_evidence(fit: Fit, values: dict[str, float]) -> tuple[float, float]:
     """Log of the probability of the current data under the null, and its error."""
     model = fit.model
-    if len(values) == len(model.parameters):
+    if values.keys() == set(model.parameters):
         point = {name: np.float64(value) for name, value in values.items()}
         studies = [study for study in fit.current if model.size(study) != 0]
         with np.errstate(all="ignore"):
@@ -161,13 +159,11 @@ def _log_null_evidence(fit: Fit, values: dict[str, float]) -> tuple[float, float
         raise InputError(f"a null on {name} alone must lie inside its range, got {value:g}")
     # p(D | null) = p(D) p(null | D) / p(null). Each density is integrated over the discounts for
     # itself, because far in a tail the discounts that matter are not those that carry the fit.
-    density = functools.partial(_log_density, name, value)
+    low, high = fit.parameters[name].support()
+    lower, upper = fit.parameters[name].interval(0.5) if fit.problem.is_numerical else (0, 1)
+    density = DensityAt(name, value, 1e-3 * min(upper - lower, value - low, high - value))
     joint, prior = (each.log_average(density) for each in (fit, fit.prior))
     return fit.log_evidence + joint[0] - prior[0], joint[1] + prior[1]
-
-
-def _log_density(name: str, value: float, posteriors: Posteriors) -> Values:
-    return posteriors.marginal(name).logpdf(value)
 
 
 def _size(log: float) -> str:

@@ -22,7 +22,13 @@ from powerprior.basics.content import Block, Detail, Printable, Text, TextTable
 from powerprior.basics.text import number
 from powerprior.distributions.density import Density
 from powerprior.distributions.mixture import Mixture
-from powerprior.errors import InputError, PowerPriorError, ToleranceError, UndefinedError
+from powerprior.errors import (
+    InputError,
+    PowerPriorError,
+    ToleranceError,
+    UndefinedError,
+    UnsupportedError,
+)
 from powerprior.evidence.density_elir import density_elir
 from powerprior.evidence.elir import Elir
 from powerprior.fitting.borrowing import VARIANCE_RATIO, Borrowing, borrowing, moment_size
@@ -97,6 +103,8 @@ class EffectiveSampleSize(Printable):
         prior = self.prior
         if not prior.model.supports("fisher_information"):
             raise prior.model.lacks("fisher_information")
+        if prior.problem.is_numerical:
+            raise UnsupportedError("ELIR needs a density's curvature, which points do not give")
         weighted = prior.weighted
         lowest = np.array([[max(each.support()[0], FLOOR) for each in prior.discounts]])
         is_learned = weighted.quadrature is not None
@@ -121,6 +129,8 @@ class EffectiveSampleSize(Printable):
     def moment(self) -> float:
         """The size of the conjugate prior that has the prior's mean and variance."""
         prior = self.prior
+        if prior.problem.is_numerical and not prior.model.supports("fisher_information"):
+            raise prior.model.lacks("fisher_information")  # before the prior is integrated in vain
         if not math.isfinite(prior.theta.figures.sd):
             raise UndefinedError("the prior has no finite variance")
         return moment_size(

@@ -25,6 +25,7 @@ from powerprior.discounts.problem import Problem
 from powerprior.distributions.atoms import Simulated
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.density import Density
+from powerprior.distributions.smoothed import Smoothed
 from powerprior.errors import UnsupportedError
 from powerprior.fitting.joint import JointDistribution
 from powerprior.interfaces.likelihood import Model
@@ -79,7 +80,7 @@ def moment_size(
         return float(model.moment_size(mean, variance)) if is_known else math.nan
     if isinstance(theta, Density) and theta.unit_variance is not None:
         return float(theta.unit_variance / variance) if is_known else math.nan
-    if first in model.outcome_fields and predict is not None:
+    if first in model.outcome_fields and not isinstance(theta, Smoothed) and predict is not None:
         # One unit's outcome estimates theta, and varies by its own noise and by the prior.
         unit = predict(model.planned(1))[first]
         if isinstance(unit, Simulated):
@@ -190,6 +191,7 @@ class Borrowing(Printable):
 def borrowing(fit: JointDistribution, parameter: str | None = None) -> Borrowing:
     """The effective sample size that a fit's history added to one parameter."""
     name, weighted = fit.model.parameter(parameter), fit.weighted
+    name = fit.model.ratio_term(name) or name
     return borrowing_of(
         fit.problem, name, fit.parameters[name], weighted.predictives, weighted.discounts
     )

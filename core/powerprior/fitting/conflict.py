@@ -3,7 +3,8 @@
     tail = min(P(Y <= y), P(Y >= y)),
 
 for each current outcome y, where Y follows the prior predictive at a = 1. That is a check in the
-manner of Box (1980). The level is divided among both tails of all the outcomes.
+manner of Box (1980). The level is divided among both tails of all the outcomes. A numerical model
+takes the likelihood ratio for parameters of the current data's own, on chi-square.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+from scipy import special
 
 from powerprior.basics.content import Block, Detail, Printable, Text, TextTable
 from powerprior.basics.text import tail_probability
@@ -46,6 +48,7 @@ class Conflict(Printable):
             for their number. A study that predicts nothing by itself is left out.
         simulations: The number of simulated studies behind the probability, or None if it was
             integrated.
+        degrees_of_freedom: Those of the chi-square, if the check is a likelihood-ratio test.
     """
 
     outcome: str
@@ -54,6 +57,7 @@ class Conflict(Printable):
     threshold: float
     studies: dict[str, Conflict] = attrs.field(factory=dict, hash=False)
     simulations: int | None = None
+    degrees_of_freedom: int | None = None
 
     @property
     def found(self) -> bool:
@@ -72,11 +76,14 @@ class Conflict(Printable):
 
     def _plain(self) -> dict[str, Any]:
         names = "outcome", "side", "probability", "threshold", "found", "simulations"
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in (*names, "degrees_of_freedom")}
 
     @property
     def _tail(self) -> str:
         size = tail_probability(self.probability)
+        if degrees := self.degrees_of_freedom:
+            shared = f"{degrees} shared parameter{'s' * (degrees > 1)}"
+            return f"the likelihood ratio for {shared} has the tail probability {size}"
         size += f" (by {self.simulations:,} simulations)" if self.simulations else ""
         return f"the {self.side} prior-predictive tail probability of {self.outcome} is {size}"
 
@@ -85,7 +92,8 @@ class Conflict(Printable):
         if not self.found:
             pooled = "pooled " * bool(self.studies)
             finding = f"The current data are in line with the {pooled}history"
-        yield Text.flagged(f"{finding}: with full borrowing, {self._tail}.", self.found)
+        when = "" if self.degrees_of_freedom else "with full borrowing, "
+        yield Text.flagged(f"{finding}: {when}{self._tail}.", self.found)
         names = self.conflicting
         if len(names) > _MOST_NAMED:
             text = f"Taken alone, {len(names)} studies conflict with the current data"
@@ -132,7 +140,13 @@ def _check(
     simulations: int = SIMULATIONS,
 ) -> Conflict:
     model = problem.model
-    prior, tails = model.bind(historical).at(np.ones((1, len(historical)))), []
+    bound, tails = model.bind(historical), []
+    if ratio := bound.disagreement([range(len(historical))], current):
+        if ratio[1] < 1:
+            raise UndefinedError("the history determines no parameter that the current data do")
+        tail = float(special.chdtrc(ratio[1], ratio[0]))
+        return Conflict("likelihood ratio", "upper", tail, LEVEL, degrees_of_freedom=ratio[1])
+    prior = bound.at(np.ones((1, len(historical))))
     if not np.asarray(prior.can_learn).all():
         raise problem.improper("the check needs a proper baseline, or more history")
     for study in current:

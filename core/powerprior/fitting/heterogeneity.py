@@ -83,6 +83,9 @@ def check_heterogeneity(model: Model, historical: Sequence[Study]) -> Heterogene
     studies = [study for study in historical if model.size(study) != 0]
     if len(studies) < 2:
         return Heterogeneity(None)
+    if ratio := model.bind(studies).disagreement([[k] for k in range(len(studies))]):
+        tail = float(special.chdtrc(ratio[1], ratio[0]))
+        return Heterogeneity(tail, *ratio) if ratio[1] > 0 else Heterogeneity(None)
     model = _vague(model, studies)
     statistic, degrees = 0.0, 0
     with np.errstate(all="ignore"):

@@ -14,6 +14,7 @@ from powerprior.basics.fields import build
 from powerprior.discounts.independent import Each, Fixed, Learned
 from powerprior.discounts.interface import DiscountRule
 from powerprior.errors import InputError, within
+from powerprior.interfaces.formulas.rows import PatientRows
 from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.study import MOST_STUDIES, WEIGHTED, Study, study_names
 from powerprior.registry import registry
@@ -42,7 +43,8 @@ def read_studies(model: Model, data: Any, source: str) -> tuple[Study, ...]:
                 marked = str(item.pop("source", source)).strip().lower()
                 if marked != source:
                     raise InputError(f"its source is {marked!r}, so it does not belong here")
-                arms.add(str(item.pop("arm", None) or "control").strip().lower())
+                if not model.holds_both_arms:
+                    arms.add(str(item.pop("arm", None) or "control").strip().lower())
             studies.append(model.study(item))
     if len(arms) > 1:
         raise InputError(f"{source} mixes the arms {' and '.join(sorted(arms))}; fit each alone")
@@ -56,7 +58,8 @@ def read_studies(model: Model, data: Any, source: str) -> tuple[Study, ...]:
 def data_names() -> frozenset[str]:
     """The columns that the installed models read, by which a header can be known."""
     models = registry().classes("model").values()
-    names = {field.name for cls in models for field in attrs.fields(cls.study_type)}
+    kinds = {cls.study_type for cls in models} - {PatientRows}
+    names = {field.name for kind in kinds for field in attrs.fields(kind)}
     raw = (cls.observation_fields for cls in models)
     names.update(*(each for each in raw if isinstance(each, tuple)))  # a plugin's may be a property
     return frozenset(name.lower() for name in names - {"study", WEIGHTED})
@@ -72,8 +75,12 @@ def _frame_records(model: Model, frame: Any) -> list[dict[str, Any]]:
 
     table = DataTable(read_frame(frame), Vocabulary())
     return [
-        record.data | {"arm": record.arm} | ({"source": record.source} if record.source else {})
-        for record in (read_records(model, table, group_rows(table)) if len(table) else ())
+        {"arm": record.arm} | record.data | ({"source": record.source} if record.source else {})
+        for record in (
+            read_records(model, table, group_rows(table, by_arm=not model.holds_both_arms))
+            if len(table)
+            else ()
+        )
     ]
 
 

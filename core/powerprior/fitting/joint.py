@@ -174,7 +174,8 @@ class JointDistribution(Printable, abc.ABC):
     def numerical_error(self) -> float:
         """An estimate of the largest error in the summary.
 
-        It is absolute for discounts and the log evidence, and in SDs for a parameter.
+        It is absolute for discounts and the log evidence, and in SDs for a parameter. In a model
+        with no conjugate prior that is theta: each other distribution has a `numerical_error` too.
         """
         return self.weighted.error
 

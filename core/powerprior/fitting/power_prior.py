@@ -444,9 +444,12 @@ class Fit(JointDistribution):
             True
         """
         used, quadrature = self.weighted.quadrature, registry.quadrature_rule(quadrature)
-        if used is None:
+        if used is None and not self.problem.is_numerical:
             return CrossCheck.between(self, self)
-        rule = registry.quadrature_rule(quadrature or second_opinion(used, self.weighted.dimension))
+        # A numerical model's error lies in its points, which the other seed replaces.
+        is_other = used and not self.problem.is_numerical
+        second = second_opinion(str(used), self.weighted.dimension) if is_other else None
+        rule = registry.quadrature_rule(quadrature or second)
         settings = Settings(None, rule, self.problem.settings.seed + 1, strict=False)
         problem = attrs.evolve(self.problem, settings=settings)
         other = Fit(self.prior, problem, self._solved(problem))
@@ -482,7 +485,7 @@ def fit(
             as the prior, or a number or `Learned` for each study, as a list or by label. The
             default gives each study its own uniform discount.
         tolerance: The largest numerical error to accept. By default each quadrature rule aims at
-            its own accuracy, 1e-3 or better, and the fit states the error that it reached.
+            its own accuracy, 1e-3 or better, and a regression at 3e-3. The fit states its error.
         quadrature: A quadrature rule or its name, in place of the automatic choice.
         seed: Seeds a quasi-random rule. The default is 0.
 

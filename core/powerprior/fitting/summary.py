@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
+import numpy as np
 
 from powerprior.basics.content import Block, Detail, Facts, Printable, Text, TextTable
 from powerprior.basics.text import describe, error_text, number
 from powerprior.discounts.interface import DiscountRule
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.base import Figures
+from powerprior.distributions.smoothed import Smoothed
 from powerprior.errors import ImproperError, UndefinedError, UnsupportedError
 from powerprior.fitting.borrowing import Borrowing, borrowing
 from powerprior.fitting.conflict import Conflict, ModelCheck, check_conflict
@@ -28,8 +30,9 @@ EXTERNAL = (
 )
 _ROUGH = (
     "The integration stopped at a numerical error of {}, so digits below that are not to be "
-    "trusted. A shared or fixed discount is integrated far more closely."
+    "trusted. A shared or fixed discount is integrated more closely."
 )
+_RATIO_KEYS = "median", "lower", "upper", "probability_below_one"
 HEADINGS = ["Mean", "SD", "2.5%", "Median", "97.5%"]
 #: A discount has barely moved if its mean moved less than this many prior SDs, and its SD by less
 #: than this share. Perfect agreement under a uniform prior moves the mean by 0.1 to 0.6.
@@ -55,6 +58,8 @@ class Summary(Printable):
         model_checks: The checks of the model's assumptions.
         numerical_error: An estimate of the largest error in these figures.
         quadrature: The quadrature rule's name, if one ran.
+        ratios: For each term that has a ratio: its median, its 95% interval and P(ratio < 1).
+        other_errors: The numerical error of each further parameter of a numerical model, in SDs.
     """
 
     problem: Problem
@@ -71,6 +76,8 @@ class Summary(Printable):
     model_checks: tuple[ModelCheck, ...]
     numerical_error: float
     quadrature: str | None
+    ratios: dict[str, tuple[float, ...]] = attrs.Factory(dict)
+    other_errors: dict[str, float] = attrs.Factory(dict)
 
     @property
     def notes(self) -> list[str]:
@@ -82,11 +89,11 @@ class Summary(Printable):
             conflict = self.conflict
             said = [Text(conflict)] if isinstance(conflict, str) else conflict.blocks()
             yield from itertools.takewhile(lambda block: not isinstance(block, Detail), said)
-        if self.numerical_error > self.problem.settings.allowed:
+        if self.numerical_error > self.problem.allowed:
             yield Text(_ROUGH.format(error_text(self.numerical_error)), "caution")
         yield from external([self.problem])
         yield from cautions(self.heterogeneity, self.model_checks)
-        yield from map(Text, self.discount_notes)
+        yield from map(Text, [*self.problem.remarks, *self.discount_notes])
 
     @property
     def discount_notes(self) -> list[str]:
@@ -113,12 +120,14 @@ class Summary(Printable):
         return {
             "model": model.name,
             "baseline": attrs.asdict(model.baseline),
+            "baseline_text": model.baseline_text,
             "baseline_is_proper": self.problem.baseline_is_proper,
             "constants": model.constants,
             "discount_rule": self.rule,
             "studies": _studies(self.problem),
             "theta": plain(next(iter(self.parameters.values()))),
             "parameters": {name: plain(figures) for name, figures in self.parameters.items()},
+            "ratios": {k: dict(zip(_RATIO_KEYS, v, strict=True)) for k, v in self.ratios.items()},
             "no_borrowing": plain(self.no_borrowing),
             "full_borrowing": plain(self.full_borrowing),
             "discounts": [
@@ -132,6 +141,7 @@ class Summary(Printable):
             "model_checks": [check.to_dict() for check in self.model_checks],
             "notes": self.notes,
             "numerical_error": self.numerical_error,
+            "other_errors": self.other_errors,
             "quadrature": self.quadrature,
         }
 
@@ -160,7 +170,10 @@ class Summary(Printable):
         error = "0 (closed form)" if exact else error_text(self.numerical_error) + method
         yield from setting(self.problem, self.rule)
         yield TextTable(["Posterior", *HEADINGS], rows)
+        yield from ratio_table(self.problem.model, self.ratios)
         closing = {"Log evidence": evidence, "Numerical error": error}
+        if self.other_errors:
+            closing["  other parameters"] = f"up to {error_text(max(self.other_errors.values()))}"
         yield Facts({**sizes[0].pairs, **closing} if sizes else closing)
         yield from self._findings()
 
@@ -169,7 +182,7 @@ def summarize(fit: JointDistribution, prior: JointDistribution, rule: DiscountRu
     problem, model = fit.problem, fit.model
 
     parameters = {name: marginal.figures for name, marginal in fit.parameters.items()}
-    first = model.parameters[0]
+    first, others = model.parameters[0], list(fit.parameters.items())[1:]
     limits = (problem.marginal_at(discount, first) for discount in (0.0, 1.0))
     none, full = (None if limit is None else limit.figures for limit in limits)
     conflict: Conflict | str
@@ -195,7 +208,29 @@ def summarize(fit: JointDistribution, prior: JointDistribution, rule: DiscountRu
         model_checks=fit.model_checks,
         numerical_error=fit.numerical_error,
         quadrature=fit.weighted.quadrature,
+        ratios=ratios_of(fit),
+        other_errors={k: v.numerical_error for k, v in others if isinstance(v, Smoothed)},
     )
+
+
+def ratios_of(fit: JointDistribution) -> dict[str, tuple[float, ...]]:
+    """Each ratio's median and 95% interval, and the probability that it is below 1."""
+    terms = {name: fit.parameters[name] for name in getattr(fit.model, "log_ratios", ())}
+    with np.errstate(over="ignore"):
+        ends = {name: np.exp(each.figures[2:])[[1, 0, 2]].tolist() for name, each in terms.items()}
+    return {name: (*ends[name], each.cdf(0)) for name, each in terms.items()}
+
+
+def ratio_table(model: Any, ratios: dict[str, tuple[float, ...]]) -> list[Block]:
+    def chance(p: float) -> str:
+        return "< 0.001" if p < 1e-3 else "> 0.999" if p > 1 - 1e-3 else f"{p:.3f}"
+
+    rows = [
+        [name, *(number(x, (ends[2] - ends[1]) / 4) for x in ends), chance(below)]
+        for name, (*ends, below) in ratios.items()
+    ]
+    headings = "Median", "2.5%", "97.5%", "P(below 1)"
+    return [TextTable([model.ratio.capitalize(), *headings], rows)] if rows else []
 
 
 def external(problems: Iterable[Problem]) -> list[Text]:
@@ -237,7 +272,8 @@ class CrossCheck(Printable):
         gaps[0] -= 16 * math.ulp(fit.weighted.log_evidence or 0)
         for first, second in zip(fit.discounts, other.discounts, strict=True):
             gaps.append(first.figures.distance(second.figures))
-        for first, second in zip(fit.parameters.values(), other.parameters.values(), strict=True):
+        for name in fit.model.parameters[: 1 if fit.problem.is_numerical else None]:
+            first, second = fit.parameters[name], other.parameters[name]
             gaps.append(first.figures.distance(second.figures) / first.figures.spread)
         return cls(fit, other, max(0.0, *gaps))
 
@@ -247,11 +283,11 @@ class CrossCheck(Printable):
         return self.difference <= self.fit.numerical_error + self.other.numerical_error
 
     def __str__(self) -> str:
-        if self.fit.weighted.quadrature is None:
+        if self.other is self.fit:
             return "The fit used no quadrature, so there is none to check."
         first, second = (
-            f"{fit.weighted.quadrature} (error {fit.numerical_error:.0e})"
-            for fit in (self.fit, self.other)
+            f"{points if fit.problem.is_numerical else fit.weighted.quadrature} (error {fit.numerical_error:.0e})"
+            for fit, points in ((self.fit, "the fit's points"), (self.other, "new points"))
         )
         verdict = "within" if self.agrees else "MORE THAN"
         return f"{first} and {second} differ by {self.difference:.0e}, {verdict} their errors."
@@ -289,7 +325,7 @@ def model_facts(problem: Problem, rule: str) -> dict[str, str]:
     model, proper = problem.model, "" if problem.baseline_is_proper else " (improper)"
     return {
         "Model": ", ".join(filter(None, [model.name, describe(model.constants)])),
-        "Baseline prior": describe(model.baseline) + proper,
+        "Baseline prior": model.baseline_text + proper,
     } | ({"Discount": rule} if problem.historical else {})
 
 

@@ -112,8 +112,8 @@ class BoundModel(abc.ABC):
     #: The error that a numerical model aims at. It is 0 for a model in closed form.
     aim: float = 0.0
 
-    def tuned(self, tolerance: float | None, seed: int) -> Self:
-        """The same for a fit with this seed, and perhaps a tolerance that it must meet."""
+    def tuned(self, tolerance: float | None, seed: int, is_required: bool) -> Self:
+        """The same for a fit with this seed, and perhaps a tolerance that it may have to meet."""
         return self
 
     @abc.abstractmethod

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal
 import attrs
 import numpy as np
 
-from powerprior.basics.text import describe
 from powerprior.basics.arrays import Values
+from powerprior.basics.text import describe
 from powerprior.distributions.base import Distribution
 from powerprior.errors import unknown
 from powerprior.interfaces.bound import BoundModel
@@ -93,6 +93,17 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
         if name in (None, "theta"):
             return names[0]
         raise unknown("parameter", name, names)
+
+    def ratio_term(self, name: str) -> str | None:
+        """The parameter whose exponential `name` is.
+
+        Args:
+            name: A name that `parameter` gave.
+
+        Returns:
+            That parameter, or None if `name` is no ratio.
+        """
+        return None
 
     def on_scale(self, scale: str, parameter: str | None) -> str | None:
         """What compares the arms on a scale, in a model that `holds_both_arms`.
@@ -207,3 +218,8 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
 
 
 Model = Likelihood[Any]
+
+
+def arm_words(arm: str, model: Model) -> str:
+    """What a sentence calls an arm's data, after "the"."""
+    return "trial" if model.holds_both_arms else f"{arm} arm"

@@ -68,6 +68,7 @@ class DesignKeys(_Truths):
 
     n_control: Any = None
     n_treatment: Any = None
+    n: Any = None
     effect: Any = None
     method: Any = None
     simulations: Any = attrs.fields(Design).simulations.default
@@ -103,7 +104,16 @@ class PlannedDesign(Printable):
             raise InputError("a design needs a success rule: give the plan a [success] section")
         trial, priors = trial or (plan.trial() if plan.tables else None), {}
         model = trial.shaped(model) if trial else model
-        for name in ARMS:
+        if model.holds_both_arms and keys.n is None:
+            raise InputError("this model holds both arms, so give [design] the total size n")
+        if keys.n is not None:
+            if not model.holds_both_arms or {"n_control", "n_treatment"} & plan.design.keys():
+                raise InputError(
+                    "n is for a model with a formula, in place of n_control and n_treatment"
+                )
+            history = trial.studies(model, "historical") if trial else ()
+            priors["treatment"] = PowerPrior(model, historical=history, **plan.options)
+        for name in ARMS if keys.n is None else ():
             history = trial.studies(model, "historical", name) if trial else ()
             if f"n_{name}" in plan.design:
                 priors[name] = PowerPrior(model, historical=history, **plan.options)
@@ -113,7 +123,7 @@ class PlannedDesign(Printable):
             control=priors.get("control"),
             treatment=priors.get("treatment"),
             n_control=keys.n_control,
-            n_treatment=keys.n_treatment,
+            n_treatment=keys.n_treatment if keys.n is None else keys.n,
             success=Success.read(plan.success).about(plan.parameter),
             method=keys.method,
             simulations=keys.simulations,
@@ -162,7 +172,8 @@ class PlannedDesign(Printable):
         """Each arm's data so far."""
         if not self.trial:
             raise InputError("interim = true needs a table, with the interim data as current rows")
-        return {a.name: self.trial.studies(a.model, "current", a.name) for a in self.design.arms}
+        sources = {a: ARMS[0] if a.model.holds_both_arms else a.name for a in self.design.arms}
+        return {a.name: self.trial.studies(a.model, "current", own) for a, own in sources.items()}
 
     @functools.cached_property
     def characteristics(self) -> ResultTable | None:

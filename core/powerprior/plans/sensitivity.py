@@ -10,9 +10,11 @@ from powerprior.basics import fields
 from powerprior.comparing.sensitivity import DEFAULT_DISCOUNTS, sensitivity
 from powerprior.comparing.table import Comparison
 from powerprior.effects.question import read_question
+from powerprior.errors import InputError
 from powerprior.fitting.inputs import read_discount
 from powerprior.interfaces.likelihood import Model
 from powerprior.plans.plan import Plan
+from powerprior.registry import registry
 
 
 @attrs.frozen(kw_only=True)
@@ -52,17 +54,32 @@ def planned_sensitivity(plan: Plan) -> Comparison:
 
 
 def _models(plan: Plan, entries: Any) -> Any:
-    """The plan's baseline and constants serve its model, or else the first that is listed."""
+    """The plan's baseline and constants serve its model, or else the first that is listed.
+
+    Those that go with a formula serve every model that takes them.
+    """
     listed = list(entries.values()) if isinstance(entries, dict) else entries
     listed = listed if isinstance(listed, list) else [listed]
     owner = plan.model or next(iter(listed), None)
+    has_names = any(isinstance(entry, str) for entry in listed)
+    unused = set(plan.constants) if "formula" in plan.constants and has_names else set()
 
     def build(entry: Any) -> Model:
         if isinstance(entry, dict):
             return Plan(**attrs.asdict(fields.build(_Entry, entry, "model key"))).built_model()
+        if "formula" in plan.constants and isinstance(entry, str):
+            known = attrs.fields_dict(registry().find("model", entry))
+            own = {k: v for k, v in plan.constants.items() if k in known}
+            unused.difference_update(own)
+            baseline = plan.baseline if "formula" in known else {}
+            return Plan(model=entry, baseline=baseline, constants=own).built_model()
         return (
             attrs.evolve(plan, model=entry) if entry == owner else Plan(model=entry)
         ).built_model()
 
     models = list(map(build, listed))
+    if unused and plan.model:
+        plan.built_model()  # refuses a constant that the plan's own model does not take either
+    elif unused:
+        raise InputError(f"no model that is listed takes the constant {min(unused)!r}")
     return dict(zip(entries, models, strict=True)) if isinstance(entries, dict) else models

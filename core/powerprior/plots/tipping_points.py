@@ -11,7 +11,7 @@ import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.effects.contrasts import ArmLike
-from powerprior.effects.success import Criterion, Success, SuccessLike
+from powerprior.effects.success import Criterion, SuccessLike, rule_for
 from powerprior.effects.tipping import VARIED, TippingPoints, at_value, tipping_point
 from powerprior.errors import ImproperError
 from powerprior.fitting.joint import JointDistribution
@@ -58,7 +58,7 @@ def tipping(
         >>> fit = prior.update({"events": 9, "n": 25})
         >>> ax = pp.plots.tipping(pp.Success(above=0.3, probability=0.75), treatment=fit)
     """
-    rule = Success.read(rule)
+    rule = rule_for(rule, treatment, control)
     flips = tipping_point(rule, treatment=treatment, control=control, vary=vary)
     first = rule.criteria[0]
     drawn = [each for each in rule.criteria if each.subject == first.subject]
@@ -101,7 +101,7 @@ def tipping(
     _mark_verdicts(ax, flips)
     for flip in flips:
         for each, bound in zip(drawn, quantiles(flip)[3:], strict=True):
-            if abs(bound - each.margin) < 1e-4 * np.ptp(ax.get_ylim()):
+            if abs(bound - each.margin) < 3e-3 * np.ptp(ax.get_ylim()):
                 ax.plot(flip, each.margin, "o", color=style.ORANGE, mec="white", ms=9, zorder=5)
     for each in rule.criteria:
         if each not in drawn:

@@ -28,7 +28,7 @@ class Group:
     places: Indices
 
 
-def group_rows(table: DataTable) -> tuple[Group, ...]:
+def group_rows(table: DataTable, *, by_arm: bool = True) -> tuple[Group, ...]:
     """The groups, in order of their first rows."""
     readers: dict[str, Callable[[str], str]] = {
         "source": functools.partial(_choose, "source", SOURCES),
@@ -38,7 +38,11 @@ def group_rows(table: DataTable) -> tuple[Group, ...]:
     labels, codes = {}, np.zeros(len(table), np.intp)
     for name, read in readers.items():
         given = table.given.get(name, "")
-        labels[name], places = table.labels(name, read) if table.has(name) else ((given,), 0)
+        labels[name], places = (
+            table.labels(name, read)
+            if table.has(name) and (by_arm or name != "arm")
+            else ((given,), 0)
+        )
         for label in labels[name] if given else ():
             if label != given:
                 cause = (

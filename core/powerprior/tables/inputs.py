@@ -84,8 +84,9 @@ class InputTable:
         """The rows that were left out, and the columns that none of `models` reads."""
         whole, where = self.whole, self.whole.vocabulary.where
         selectors = {name: selecting_column(whole, name) for name in where}
-        used = {*selectors.values(), *map(whole.find, KEYS)}
+        used = {*selectors.values(), *map(whole.find, set(KEYS) - {"arm"})}
         for model in models:
+            used.update([whole.find("arm")] * (not model.holds_both_arms))
             for part, _ in self.parts:
                 layout = find_layout(model, part)
                 used.update(map(part.index, data_columns(layout, part) if layout else ()))
@@ -148,7 +149,10 @@ def read_all(model: Model, tables: Sequence[InputTable]) -> list[Record]:
             layout = find_layout(model, part)
             used = list(map(part.index, data_columns(layout, part))) if layout else []
             strays.append((table.name, list(stray_arms(part, used))))
-    check_one_arm(strays, len(tables) > 1 and any(p.has_arms for t in tables for p, _ in t.parts))
+    if not model.holds_both_arms:
+        check_one_arm(
+            strays, len(tables) > 1 and any(p.has_arms for t in tables for p, _ in t.parts)
+        )
     return records
 
 

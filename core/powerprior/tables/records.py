@@ -17,7 +17,7 @@ from powerprior.interfaces.likelihood import Model
 from powerprior.interfaces.study import WEIGHT, WEIGHTED, Layout, Study, with_events
 from powerprior.tables import lookalikes
 from powerprior.tables.cells import Cells, Indices, key_of
-from powerprior.tables.groups import MOST_GROUPS, Group
+from powerprior.tables.groups import MOST_GROUPS, Group, group_rows
 from powerprior.tables.table import DataTable
 from powerprior.tables.vocabulary import ARMS, KEYS
 
@@ -64,15 +64,15 @@ def read_records(model: Model, table: DataTable, groups: Sequence[Group]) -> lis
     layout = find_layout(model, table)
     names = data_columns(layout, table) if layout else []
     used = list(map(table.index, names))
-    if "arm" not in table.given:
+    if "arm" not in table.given and not model.holds_both_arms:
         lookalikes.check_not_misnamed(table, used, "arm", lookalikes.ARM_HEADINGS, "treatment")
     if layout is None:
-        raise missing_columns(table, [each.required for each in model.layouts(_header(table))])
+        needed = [each.required for each in model.layouts(_header(table))]
+        if model.holds_both_arms:
+            needed = [tuple(name for name in needed[0] if not table.has(name))]
+        raise missing_columns(table, needed)
     _check_columns(table, layout, used)
-    columns = table.numbers([name for name in names if name not in layout.text])
-    for name in filter(layout.text.__contains__, names):
-        labels, codes = table.labels(name, _filled)
-        columns[name] = np.array(labels, object)[codes]
+    columns = _columns(table, layout, names)
     if "censored" in names and "censored" not in layout.required + layout.optional:
         # In a life table both are counts.
         lookalikes.check_not_misnamed(table, used, "event", "events")
@@ -92,7 +92,7 @@ def read_records(model: Model, table: DataTable, groups: Sequence[Group]) -> lis
         lookalikes.check_unweighted(table, used)
     lookalikes.check_no_total(table, used, patients=split is _patients)
     lookalikes.check_one_row_each(table, used, groups, patients=split is _patients)
-    records = []
+    records, groups = [], group_rows(table, by_arm=False) if model.holds_both_arms else groups
     for group, places in split(model, table, groups):
         pick = _sequence if split is _patients else _value
         data = {name: pick(cells, places) for name, cells in columns.items()}
@@ -106,6 +106,28 @@ def read_records(model: Model, table: DataTable, groups: Sequence[Group]) -> lis
     records.sort(key=lambda record: record.place)
     _check_counted_once(model, table, records, are_summaries=split is _summaries)
     return records
+
+
+def _columns(table: DataTable, layout: Layout, names: list[str]) -> dict[str, Any]:
+    texts = [
+        name
+        for name in names
+        if name in layout.text or (name in layout.either and table.has_labels(name))
+    ]
+    is_blank = _MISSING.fullmatch if layout.takes_blanks else None
+    columns: dict[str, Any] = table.numbers([name for name in names if name not in texts], is_blank)
+    for name in texts:
+        labels, codes = table.labels(name, _blanked if layout.takes_blanks else _filled)
+        columns[name] = np.array(labels, object)[codes]
+        if layout.takes_blanks and (order := table.categories(name)):
+            import pandas as pd
+
+            columns[name] = pd.Categorical([label or None for label in labels], order)[codes]
+    return columns
+
+
+def _blanked(text: str) -> str:
+    return "" if _MISSING.fullmatch(text) else text
 
 
 def _check_columns(table: DataTable, layout: Layout, used: list[int]) -> None:

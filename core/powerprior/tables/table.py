@@ -21,7 +21,7 @@ from powerprior.tables.cells import (
     key_of,
     text_of,
 )
-from powerprior.tables.numerals import Notation, lines_of
+from powerprior.tables.numerals import Notation, is_number, lines_of
 from powerprior.tables.vocabulary import Vocabulary
 
 
@@ -106,14 +106,33 @@ class DataTable:
         places = [spelled.setdefault(key_of(each), (len(spelled), each))[0] for each in labels]
         return tuple(label for _, label in spelled.values()), np.array(places, np.intp)[codes]
 
-    def numbers(self, names: Sequence[str]) -> dict[str, Cells]:
-        """Columns of numbers or of flags, all under one decimal mark."""
+    def has_labels(self, name: str) -> bool:
+        """Whether a column holds words, or is a frame's categorical one."""
+        index = self.index(name)
+        cells, meanings = self.sheet.rows[index], self.meanings(index)
+        if cells.dtype.name == "category" or (cells.dtype.kind in "bfiu" and not meanings):
+            return cells.dtype.name == "category"
+        some = distinct(cells.iloc[:: len(self) // 3000 + 1])[0]
+        values = [meanings.get(code_of(each), each) for each in some]
+        return not any(isinstance(x, int | float) or is_number(lines_of([str(x)])) for x in values)
+
+    def categories(self, name: str) -> list[str]:
+        """The labels of a frame's categorical column, in its order."""
+        cells = self.sheet.rows[self.index(name)]
+        if cells.dtype.name != "category" or self.meanings(self.index(name)):
+            return []
+        return list(dict.fromkeys(map(text_of, cells.cat.categories)))
+
+    def numbers(
+        self, names: Sequence[str], is_blank: Callable[[str], Any] | None = None
+    ) -> dict[str, Cells]:
+        """Columns of numbers or of flags, all under one decimal mark. A blank text is NaN."""
         indices = {name: self.index(name) for name in names}
         texts = {index: self._text(index) for index in indices.values()}
         notation = Notation(self.vocabulary.decimal, groups=True)
         if not self.vocabulary.decimal:
             notation = Notation.of("\n".join(texts.values()), self.sheet.usual_mark)
-        return {name: self._numbers(k, texts[k], notation) for name, k in indices.items()}
+        return {name: self._numbers(k, texts[k], notation, is_blank) for name, k in indices.items()}
 
     def _text(self, index: int) -> str:
         cells = self.sheet.rows[index]
@@ -123,7 +142,9 @@ class DataTable:
             return ""
         return lines_of([value for value in distinct(cells)[0] if isinstance(value, str)])
 
-    def _numbers(self, index: int, text: str, notation: Notation) -> Cells:
+    def _numbers(
+        self, index: int, text: str, notation: Notation, is_blank: Callable[[str], Any] | None
+    ) -> Cells:
         cells = self.sheet.rows[index]
         if not self.meanings(index):
             if cells.dtype.kind in "fiu" and not cells.hasnans:
@@ -131,7 +152,11 @@ class DataTable:
             if is_text(cells) and (numbers := notation.read_lines(text, len(cells))) is not None:
                 return numbers
         found, codes = distinct(cells)
-        values = self._read(index, notation.read, found, codes)
+
+        def read(value: Any) -> Any:
+            return np.nan if is_blank and is_blank(text_of(value)) else notation.read(value)
+
+        values = self._read(index, read, found, codes)
         self._check_recoded_whole(index, notation, found, values)
         kinds = set(map(type, values))
         kind = float if bool not in kinds else bool if kinds == {bool} else object

@@ -106,7 +106,8 @@ class Coding:
             factor = self.formula.factors.get(name)
             if factor and (kinds == {"U"} or factor.is_declared):
                 seen = {x.casefold(): x for each in columns[::-1] for x in np.unique(each).tolist()}
-                levels[name] = _ordered(name, factor, seen)
+                order = [x.casefold() for s in self._filled for x in s.orders.get(name, ())]
+                levels[name] = _ordered(name, factor, seen, order)
         return levels
 
     @functools.cached_property
@@ -133,7 +134,9 @@ class Coding:
         from formulaic.parser.types import Factor as Part
         from formulaic.parser.types import Term
 
-        width = sum(np.prod([len(self.levels.get(k, "ab")) - 1 for k in t]) for t in self.formula.terms)
+        width = sum(
+            np.prod([len(self.levels.get(k, "ab")) - 1 for k in t]) for t in self.formula.terms
+        )
         if width > MOST_TERMS:
             raise InputError(f"the formula gives {width:g} coefficients; the limit is {MOST_TERMS}")
         if not self.formula.terms:
@@ -184,7 +187,10 @@ class Coding:
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
         """The coefficients' names, without the intercept."""
-        one = {k: np.array([self.levels[k][0] if k in self.levels else 1.0]) for k in self.formula.covariates}
+        one = {
+            k: np.array([self.levels[k][0] if k in self.levels else 1.0])
+            for k in self.formula.covariates
+        }
         one |= {k: v[:1] for study in self._filled[:1] for k, v in study.by_column.items()}
         plain = [":".join(term) for term in self.formula.terms]
         names = self._materialized(one, 1)[0] if self.levels else plain
@@ -209,7 +215,9 @@ class Coding:
     def _moments(self, groups: Sequence[Sequence[PatientRows]]) -> tuple[Array, Array]:
         means, squares, total = np.zeros(len(self.names)), np.zeros((len(self.names),) * 2), 0.0
         for group in filter(None, groups):
-            matrix, weights = (np.concatenate([*map(f, group)]) for f in (self.matrix, self.weights))
+            matrix, weights = (
+                np.concatenate([*map(f, group)]) for f in (self.matrix, self.weights)
+            )
             if self.has_intercept and weights.any():  # about the first row, so a constant gives 0
                 means = matrix[0] + np.average(matrix - matrix[0], axis=0, weights=weights)
             squares += ((matrix - means).T * weights) @ (matrix - means)
@@ -217,7 +225,11 @@ class Coding:
         return means, squares / (total or 1)
 
     def review(
-        self, historical: Sequence[PatientRows], current: Sequence[PatientRows], *, apart: bool = False
+        self,
+        historical: Sequence[PatientRows],
+        current: Sequence[PatientRows],
+        *,
+        apart: bool = False,
     ) -> Iterator[str]:
         """Refuse terms that the data cannot tell apart, and say what a study lacks.
 
@@ -270,7 +282,9 @@ class Coding:
                     if len(values := np.unique(study.by_column[column])) == 1:
                         yield f"In {name} every patient has {column} = {values[0]}."
                 continue
-            seen = [set(self._codes(column, study.by_column[column]).tolist()) for _, study in named]
+            seen = [
+                set(self._codes(column, study.by_column[column]).tolist()) for _, study in named
+            ]
             for place, ((name, _), own) in enumerate(zip(named, seen, strict=True)):
                 is_free = (column,) == first or self.formula.factors[column].levels
                 if not (is_free or any(own & other for other in seen[:place] + seen[place + 1 :])):
@@ -287,12 +301,15 @@ def _listed(levels: Sequence[str], places: set[int]) -> str:
     return " or ".join(repr(levels[place]) for place in sorted(places))
 
 
-def _ordered(name: str, factor: Factor, seen: Mapping[str, str]) -> tuple[str, ...]:
-    """The reference, and then the rest: as declared, or else by number or by the alphabet."""
+def _ordered(
+    name: str, factor: Factor, seen: Mapping[str, str], order: list[str]
+) -> tuple[str, ...]:
+    """The reference and then the rest: as declared, in a frame's order, by number or by letter."""
 
-    def rank(label: str) -> tuple[bool, float, str]:
+    def rank(label: str) -> tuple[int, bool, float, str]:
         number = float(label) if label.removeprefix("-").replace(".", "", 1).isdecimal() else np.inf
-        return label.casefold() not in _CONTROLS, number, label.casefold()
+        key = label.casefold()
+        return [*order, key].index(key), key not in _CONTROLS, number, key
 
     levels = list(factor.levels or sorted(seen.values(), key=rank))
     keys = [level.casefold() for level in levels]

@@ -28,10 +28,19 @@ _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
 }
 _CENTRED = "center", "scale"
 _OPERATORS: dict[type, Callable[..., Array]] = {
-    **{ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide},
-    **{ast.Pow: np.float_power, ast.USub: np.negative, ast.UAdd: np.positive},
-    **{ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.Lt: np.less, ast.LtE: np.less_equal},
-    **{ast.Gt: np.greater, ast.GtE: np.greater_equal},
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.float_power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
 }
 _HINTS = {
     "offset": "give the column as exposure=",

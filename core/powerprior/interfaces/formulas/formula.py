@@ -82,12 +82,11 @@ class Formula:
         """The same for all its columns, with the response's first."""
         return {k: v for each in self.response for k, v in each.columns.items()} | self.covariates
 
-    def layout(self, also: Sequence[str] = (), *, takes_blanks: bool = False) -> Layout:
+    def layout(self, also: Sequence[str] = ()) -> Layout:
         """How a table holds the columns.
 
         Args:
             also: Further columns of numbers that the model reads.
-            takes_blanks: Whether a missing value is passed on, and not refused.
 
         Returns:
             A layout with a row for each patient.
@@ -103,7 +102,7 @@ class Formula:
             text=tuple(name for name, kind in kinds.items() if kind),
             either=tuple(name for name, kind in kinds.items() if kind is None),
             observations=True,
-            takes_blanks=takes_blanks,
+            takes_blanks=True,
         )
 
 
@@ -135,8 +134,14 @@ def _read(text: str) -> tuple[Any, ...]:
                     continue
                 factors[each.expression.text] = each
     sides = _response(response)
-    for name in {n for e in sides for n in e.columns} & {n for f in factors.values() for n in f[0].columns}:
+    for name in {n for e in sides for n in e.columns} & {
+        n for f in factors.values() for n in f[0].columns
+    }:
         raise InputError(f"{name!r} is on both sides of the formula")
+    for name in {"study", "source"} & {n for f in factors.values() for n in f[0].columns}:
+        raise InputError(
+            f"{name!r} cannot be a term; for an intercept in each study, use separate="
+        )
     return sides, factors, tuple(dict.fromkeys(labels)), len(labels) < len(terms)
 
 

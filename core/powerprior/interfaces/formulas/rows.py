@@ -44,12 +44,14 @@ class PatientRows(Study):
         by_column: The covariates, as floats or as labels, and any further columns of the model's.
         response: The values of the formula's left side: one array, or the two in `Surv`.
         row_weights: What multiplies each row's log likelihood.
+        orders: The labels of each column that came as a pandas categorical, in its order.
         incomplete: How many rows were dropped for a missing value.
     """
 
     by_column: dict[str, Array] = attrs.field(converter=_by_name)
     response: tuple[Array, ...] = attrs.field(converter=_each)
     row_weights: Array = attrs.field(converter=_frozen)
+    orders: dict[str, Sequence[str]] = attrs.Factory(dict)
     incomplete: int = 0
 
     @classmethod
@@ -85,13 +87,18 @@ class PatientRows(Study):
             >>> PatientRows.read(Formula("y ~ age"), data, drop=True).incomplete
             1
         """
-        kinds = (formula.columns if has_response else formula.covariates) | dict.fromkeys(also, False)
+        kinds = (formula.columns if has_response else formula.covariates) | dict.fromkeys(
+            also, False
+        )
         if "event" in kinds and "censored" in data and "censored" not in kinds:
             data = with_events(data)
-        columns, length = {}, None
+        columns, orders, length = {}, {}, None
         for name, kind in kinds.items():
             if name not in data:
                 raise InputError(f"the column {name!r} is missing")
+            order = getattr(getattr(data[name], "dtype", None), "categories", None)
+            if order is not None and kind is not False:
+                orders[name], kind = tuple(map(label_of, order)), True
             columns[name] = _column(name, data[name], kind, length)
             length = len(columns[name])
         blanks = {k: v == "" if v.dtype.kind == "U" else np.isnan(v) for k, v in columns.items()}
@@ -104,9 +111,11 @@ class PatientRows(Study):
         try:
             for label, factor in formula.factors.items():
                 if not factor.expression.column:
-                    fields.column({label: factor.expression.values(columns, {}, weights[kept])}, label)
+                    fields.column(
+                        {label: factor.expression.values(columns, {}, weights[kept])}, label
+                    )
             rows = cls(
-                study=data.get("study") if "study" not in kinds else None,
+                orders=orders,
                 by_column={name: columns[name] for name in [*formula.covariates, *also]},
                 response=[side.values(columns, {}) for side in formula.response * has_response],
                 row_weights=weights[kept],
@@ -130,7 +139,9 @@ class PatientRows(Study):
     @functools.cached_property
     def digest(self) -> bytes:
         """What equal data share, whatever the study's name."""
-        found = hashlib.blake2b(repr(list(self.by_column)).encode(), digest_size=16)
+        found = hashlib.blake2b(
+            repr([*self.by_column, *map(list, self.orders.values())]).encode(), digest_size=16
+        )
         for values in (*self.by_column.values(), *self.response, self.row_weights):
             found.update(np.ascontiguousarray(values).view(np.uint8).data)
         return found.digest()
@@ -157,9 +168,10 @@ class PatientRows(Study):
 def _column(name: str, given: Any, is_text: bool | None, length: int | None) -> Array:
     """Floats with NaN for a missing value, or labels with "" for one."""
     fields.refuse_times(name, given)
-    is_typed = hasattr(given, "dtype") and not np.ma.isMaskedArray(given)
-    if isinstance(given, Mapping) or not is_typed:
-        given = np.array([*fields.as_entries(name, given.tolist() if is_typed or np.ma.isMaskedArray(given) else given), None], object)[:-1]
+    if np.ma.isMaskedArray(given):
+        given = given.tolist()
+    if not hasattr(given, "dtype"):  # NumPy would make text of a list that mixes the two
+        given = np.array([*fields.as_entries(name, given), None], object)[:-1]
     values = np.asarray(given)
     if values.ndim != 1 or length not in (None, len(values)):
         raise InputError(f"must have one value for each of {length} observations", field=name)
@@ -177,8 +189,9 @@ def _column(name: str, given: Any, is_text: bool | None, length: int | None) -> 
     if is_text or (is_text is None and any(are_labels) and all(isinstance(x, str) for x in found)):
         if len(found) > MOST_LEVELS:
             raise InputError(f"has {len(found)} categories; the limit is {MOST_LEVELS}", field=name)
-        if is_text is None and any(map(_is_numeral, found)):
-            raise InputError(f"has numbers as text; convert them, or write C({name})", field=name)
+        for code in np.flatnonzero(list(map(_is_numeral, found))) if is_text is None else ():
+            cause = f"is the text {found[code]!r}; make it a number, or write C({name}) for labels"
+            raise InputError(cause, field=name, row=int(np.argmax(codes == code)) + 1)
         return np.array([*map(label_of, found), ""])[codes]
     for code, value in enumerate(found):
         if are_labels[code] or not isinstance(value, numbers.Real | np.bool_ | str):

@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -20,7 +20,15 @@ from scipy import special
 
 from powerprior.basics.arrays import Array, Values, log_sum
 from powerprior.cubature.cloud import Cloud
-from powerprior.cubature.emulator import Emulator, features_of, guided_kernel, next_rows, plain_kernel, sample_of, with_guides
+from powerprior.cubature.emulator import (
+    Emulator,
+    features_of,
+    guided_kernel,
+    next_rows,
+    plain_kernel,
+    sample_of,
+    with_guides,
+)
 from powerprior.cubature.pool import Mixing, Pools, merged_gaussians
 from powerprior.cubature.quadratics import Quadratics
 from powerprior.interfaces.bound import BoundModel, Posteriors
@@ -139,7 +147,9 @@ class Atlas(BoundModel):
         slack = np.minimum(self.aim / 100 * np.exp(0.8 * np.minimum(deficits, 100)), deficits / 10)
         variances = self._gaps.var(axis=1, ddof=1) / REPLICATES + slack**2
         centred = (remainders - level).clip(-1e100, 1e100)
-        emulator, sd = Emulator.scaled_to(self._features(self.rows), centred @ self._signs, variances)
+        emulator, sd = Emulator.scaled_to(
+            self._features(self.rows), centred @ self._signs, variances
+        )
         return _Remainders(emulator, sd, level, emulator.solved(centred), slack)
 
     @functools.cached_property
@@ -184,7 +194,10 @@ class Atlas(BoundModel):
         features = self._features(np.vstack([self.rows, rows]))
         every = with_guides(features, offsets, sds[:, column], np.append(np.zeros(count), weight))
         noise = np.array([station.clouds[0].roughness for station in self.stations])
-        emulator, (chosen, shares) = Emulator(guided_kernel, every[:count], 100 * (noise + self._fit.slack**2)), sample_of(weight)
+        emulator, (chosen, shares) = (
+            Emulator(guided_kernel, every[:count], 100 * (noise + self._fit.slack**2)),
+            sample_of(weight),
+        )
         found = emulator.weights(every[count:], weights).T
         doubt = emulator.doubts(every[count:][chosen], shares[:, None])
         found = np.vstack([found, found.mean(axis=0) + doubt * emulator.probes])
@@ -194,7 +207,9 @@ class Atlas(BoundModel):
         *whole, sums = merged_gaussians(means[count:, column], sds[count:, column], weights, cell)
         sums /= sums.sum(axis=1, keepdims=True)
         sums = np.vstack([sums, np.tile(sums.mean(axis=0), (count, 1))])
-        return Mixing(found, *map(np.concatenate, zip(own, whole, strict=True)), np.hstack([-found, sums]))
+        return Mixing(
+            found, *map(np.concatenate, zip(own, whole, strict=True)), np.hstack([-found, sums])
+        )
 
     # Refinement
 
@@ -202,7 +217,9 @@ class Atlas(BoundModel):
         weights = self.weights(nodes)
         rows, weights = nodes.rows[weights > 1e-14], weights[weights > 1e-14]
         each = (figure_slopes(column, weights)[0] for column in np.unique(rows, axis=1).T)
-        slopes = np.column_stack([np.ones(len(rows)), *each, *[self._theta_slopes(rows, weights)] * of_theta])
+        slopes = np.column_stack(
+            [np.ones(len(rows)), *each, *[self._theta_slopes(rows, weights)] * of_theta]
+        )
         chosen, shares = sample_of(weights)
         noise = errors_of(self.deviations(rows).T @ (slopes * weights[:, None]))
         emulator, sd = self._fit[:2]
@@ -219,7 +236,9 @@ class Atlas(BoundModel):
 
     def _theta_slopes(self, rows: Array, weights: Array) -> Array:
         """How weight added at each row moves theta's mean, SD and 95% interval, by the sketch."""
-        means, sds = (each[:, 0] for each in self.quadratics[0].moments(self._spaces[0].powers(rows)))
+        means, sds = (
+            each[:, 0] for each in self.quadratics[0].moments(self._spaces[0].powers(rows))
+        )
         offsets = means - weights @ means
         sd = math.sqrt(weights @ (offsets**2 + sds**2))
         tails = special.ndtr((np.array([[-1.96], [1.96]]) * sd - offsets) / sds) / 0.058
@@ -239,38 +258,53 @@ class Atlas(BoundModel):
         kept, shares = sample_of(weights + _DEFENCE * prior)
         kept = np.union1d(kept, [prior.argmax()])
         rows, own = nodes.rows[kept], weights[kept] + _DEFENCE * prior[kept]
-        own = own if len(kept) == len(weights) else np.maximum(own, shares.min() * (own > 0.1 * shares.min()))
+        own = (
+            own
+            if len(kept) == len(weights)
+            else np.maximum(own, shares.min() * (own > 0.1 * shares.min()))
+        )
         pulls = self._pulls(rows, own / own.sum())
         chosen = next_rows(self._features(rows), own * pulls**2, self._features(self.rows), count)
-        return self.with_stations(Nodes(rows[chosen], (nodes.log_measures[kept] + np.log(pulls))[chosen]))
+        return self.with_stations(
+            Nodes(rows[chosen], (nodes.log_measures[kept] + np.log(pulls))[chosen])
+        )
 
-    def with_stations(self, nodes: Nodes) -> Atlas:
+    def with_stations(self, nodes: Nodes, count: int = 64) -> Atlas:
         stations = list(self.stations)
         for row, log_measure in zip(*nodes, strict=True):
             like = None
             if stations:
                 known = np.array([station.row for station in stations])
                 like = stations[self.nearest(row[None], known)[0]]
-            clouds = [self._cloud(side, row, len(stations), like) for side in range(len(self._spaces))]
+            clouds = [
+                self._cloud(side, row, len(stations), like, count)
+                for side in range(len(self._spaces))
+            ]
             stations.append(Station(row, log_measure, tuple(clouds)))
         return attrs.evolve(self, stations=tuple(stations))
 
-    def _cloud(self, side: int, row: Array, number: int, like: Station | None) -> Cloud:
+    def _cloud(self, side: int, row: Array, number: int, like: Station | None, count: int) -> Cloud:
         space, exact = self._spaces[side], self.exact
         powers = space.powers(row)
         centres, roots = self.quadratics[side].gaussians(powers[None])
         peaks, layers = space.peaks(powers, (centres[0], roots[0])), ()
-        if like and len(peaks.heights) == 1 and (patch := like.clouds[side].patches[0]).misfit < 0.1:
+        if (
+            like
+            and len(peaks.heights) == 1
+            and (patch := like.clouds[side].patches[0]).misfit < 0.1
+        ):
             layers = patch.transport.layers[-1:]  # type: ignore[assignment]
         misfit, run = exact.misfit * (1 + 3 * side), 2 * number + side
-        return Cloud.around(Target(space, powers), peaks, 64, misfit, exact.seed, run, layers)
+        return Cloud.around(Target(space, powers), peaks, count, misfit, exact.seed, run, layers)
 
     def finer(self, nodes: Nodes, gain: float) -> Atlas:
         """With the noise about `gain` times lower, at the least cost. Itself if it cannot be."""
         shares = self.pools(nodes.rows, self.weights(nodes)).shares
         pulled = np.square(shares * self._pulls(self.rows, shares))
         # Z1's clouds give the quantiles too, which are the noisier.
-        parts = np.array([[c.roughness * self.exact.can_refine(c) for c in s.clouds] for s in self.stations])
+        parts = np.array(
+            [[c.roughness * self.exact.can_refine(c) for c in s.clouds] for s in self.stations]
+        )
         parts *= pulled[:, None] * [8, 1][: parts.shape[1]]
         if not parts.any():
             return self
@@ -279,10 +313,19 @@ class Atlas(BoundModel):
         factors = 2 ** np.log2(wanted.clip(1, 16)).round().astype(int)
         factors.flat[wanted.argmax()] = max(factors.max(), 2)
         stations = (
-            s._replace(clouds=tuple(c.finer(k) if k > 1 else c for c, k in zip(s.clouds, own, strict=True)))
+            s._replace(
+                clouds=tuple(c.finer(k) if k > 1 else c for c, k in zip(s.clouds, own, strict=True))
+            )
             for s, own in zip(self.stations, factors.tolist(), strict=True)
         )
         return attrs.evolve(self, stations=tuple(stations))
+
+    @property
+    def top_mass(self) -> float:
+        """The largest of the stations' log measures plus the log integrand."""
+        return float(
+            max(np.add([s.log_measure for s in self.stations], self.log_integrand(self.rows)))
+        )
 
     @property
     def work(self) -> float:

@@ -46,8 +46,8 @@ class NumericalBound(BoundModel):
     seed: int = 0
     is_required: bool = False
 
-    def tuned(self, tolerance: float | None, seed: int) -> Self:
-        return attrs.evolve(self, aim=tolerance or AIM, seed=seed, is_required=bool(tolerance))
+    def tuned(self, tolerance: float | None, seed: int, is_required: bool) -> Self:
+        return attrs.evolve(self, aim=tolerance or AIM, seed=seed, is_required=is_required)
 
     def space(self, current: Sequence[Any] = ()) -> Space:
         return Space.of(self.model, self.historical, current)
@@ -79,7 +79,9 @@ class NumericalBound(BoundModel):
         powers, theta = space.powers(row), None
         misfit = self.misfit * (1 if of_theta else 4)
         run = int(not space.current)
-        cloud = Cloud.around(Target(space, powers), space.peaks(powers), 128, misfit, self.seed, run)
+        cloud = Cloud.around(
+            Target(space, powers), space.peaks(powers), 128, misfit, self.seed, run
+        )
         while True:
             error = noise = 1.5 * cloud.error
             if of_theta:

@@ -148,7 +148,9 @@ class NumericalLikelihood(Likelihood[StudyT]):
         return ()
 
     @optional
-    def quantity(self, name: str, arguments: Sequence[float], studies: Sequence[StudyT]) -> Quantity:
+    def quantity(
+        self, name: str, arguments: Sequence[float], studies: Sequence[StudyT]
+    ) -> Quantity:
         """One of `quantities`.
 
         Args:
@@ -211,7 +213,9 @@ class NumericalLikelihood(Likelihood[StudyT]):
             if head == (signature := split_call(known))[0]:
                 return _called(known, head, inside, signature[1])
         if own and head in _RATIOS:
-            raise InputError(f"the model {self.name!r} gives no {head.replace('_', ' ')}: use {own}")
+            raise InputError(
+                f"the model {self.name!r} gives no {head.replace('_', ' ')}: use {own}"
+            )
         raise unknown("parameter", name, [*self.parameters, *[own] * bool(own), *self.quantities])
 
     def on_scale(self, scale: str, parameter: str | None) -> str | None:
@@ -236,14 +240,6 @@ class NumericalLikelihood(Likelihood[StudyT]):
         return self.quantity(head, [float(each) for each in inside.split(",") if each], studies)
 
     def ratio_term(self, name: str) -> str | None:
-        """The parameter whose exponential `name` is.
-
-        Args:
-            name: A name that `parameter` gave.
-
-        Returns:
-            That parameter, or None if `name` is no ratio.
-        """
         head, inside = split_call(name)
         return inside if name not in self.ranges and head.replace("_", " ") == self.ratio else None
 

@@ -23,7 +23,6 @@ from powerprior.cubature.points import normal_points
 from powerprior.cubature.quadratics import Quadratics
 from powerprior.errors import ImproperError, InputError, PluginError
 from powerprior.interfaces.bound import DensityAt
-from powerprior.interfaces.likelihood import Parameters
 from powerprior.interfaces.numerical.likelihood import MOST_PARAMETERS, MOST_ROWS, Numerical
 from powerprior.interfaces.study import Study
 
@@ -78,6 +77,10 @@ class Space:
     def studies(self) -> tuple[Study, ...]:
         """The current ones that hold data."""
         return tuple(s for s in self.current if isinstance(s, Study) and self.model.size(s) != 0)
+
+    @functools.cached_property
+    def _has_derivatives(self) -> bool:
+        return self.model.supports("derivatives")
 
     @functools.cached_property
     def _own(self) -> list[int]:
@@ -176,12 +179,22 @@ class Space:
             return _summed([(1.0, part) for part in parts], roots)
 
     def study_expansion(
-        self, study: Study | DensityAt, place: int | None, centres: Array, roots: Array
+        self,
+        study: Study | DensityAt,
+        place: int | None,
+        centres: Array,
+        roots: Array,
+        *,
+        with_values: bool = True,
     ) -> Expansion:
         values = functools.partial(self.log_likelihood, study, place)
         model, columns = self.model, self._columns(place)
-        if not (isinstance(study, Study) and model.supports("derivatives") and model.size(study)):
+        if not (isinstance(study, Study) and self._has_derivatives and model.size(study)):
             return by_differences(values, centres, roots)
+        if len(centres) > 1 and len(centres) * model.rows(study) * len(columns) > _CELLS:
+            halves = zip(np.array_split(centres, 2), np.array_split(roots, 2), strict=True)
+            parts = (self.study_expansion(study, place, *half) for half in halves)
+            return Expansion(*map(np.concatenate, zip(*parts, strict=True)))
         slopes, curvatures = model.derivatives(study, self.parameters(centres, place))
         stretches, bends = np.ones(slopes.shape), np.zeros(slopes.shape)
         for own, column in enumerate(columns):
@@ -191,7 +204,9 @@ class Space:
         moves = stretches[..., None] * roots[:, columns]
         curvatures = curvatures + (slopes * bends / stretches)[..., None] * np.eye(len(columns))
         return Expansion(
-            values(centres), np.vecdot(moves.mT, slopes[:, None]), -moves.mT @ curvatures @ moves
+            values(centres) if with_values else slopes[:, 0],
+            np.vecdot(moves.mT, slopes[:, None]),
+            -moves.mT @ curvatures @ moves,
         )
 
     def is_extreme(self, points: Array) -> Array:
@@ -236,7 +251,9 @@ class Space:
             # Further starts: the best and the first of some points that cover the baseline.
             wide = self.baseline if powers[1:].any() else found
             scores = normal_points(len(self.axes), _SCATTERED, 0)[0][0]
-            points = (wide.centres[:, None] + 1.5 * scores @ wide.roots.mT).reshape(-1, len(self.axes))
+            points = (wide.centres[:, None] + 1.5 * scores @ wide.roots.mT).reshape(
+                -1, len(self.axes)
+            )
             best = np.argsort(-np.nan_to_num(target(points), nan=-np.inf))
             chosen = np.union1d(best[:4], np.arange(_STARTS))
             more = climb(target, points[chosen], found.roots[[0] * len(chosen)])

@@ -8,13 +8,12 @@ where b_i are points for the other discounts, and w_i is their prior over their 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from powerprior.numerics.replicates import REPLICATES, errors_of
 from powerprior.basics.arrays import Array, log_sum
+from powerprior.numerics.replicates import REPLICATES, errors_of
 from powerprior.quadrature.interface import LEAST_ERROR, Integrand, figure_gaps
 from powerprior.quadrature.interpolation import cheaper
 from powerprior.quadrature.marginal import Discount, LogTilt, one_column

@@ -57,7 +57,9 @@ class Proposal:
     ladder: Array
 
     @classmethod
-    def adapted(cls, integrand: Integrand, rng: np.random.Generator, points: int = _PILOT) -> Proposal:
+    def adapted(
+        cls, integrand: Integrand, rng: np.random.Generator, points: int = _PILOT
+    ) -> Proposal:
         sizes = np.ones(len(integrand.priors)) if integrand.sizes is None else integrand.sizes
         sizes = sizes / sizes.max()
         rungs = math.ceil(math.log(1e9 / max(sizes.min(), 1e-6)) / math.log(_RUNG))

@@ -14,9 +14,9 @@ import math
 import attrs
 import numpy as np
 
-from powerprior.numerics.replicates import REPLICATES
 from powerprior.basics.arrays import Array, log_sum
 from powerprior.distributions.base import Distribution
+from powerprior.numerics.replicates import REPLICATES
 from powerprior.quadrature.interface import Integral, Integrand, Quadrature
 from powerprior.quadrature.quasi_monte_carlo.conditional import (
     conditional_marginal,

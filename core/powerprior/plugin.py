@@ -25,7 +25,7 @@ from powerprior.interfaces.kernels import (
 )
 from powerprior.interfaces.likelihood import Model, Parameters
 from powerprior.interfaces.numerical.likelihood import NumericalLikelihood, Quantity
-from powerprior.interfaces.study import Check, Layout, Study
+from powerprior.interfaces.study import Check, Layout, Study, with_label
 from powerprior.interfaces.weights import (
     PatientWeights,
     WeightedStudy,
@@ -83,4 +83,5 @@ __all__ = [
     "special",
     "takes_weights",
     "weighted_count",
+    "with_label",
 ]

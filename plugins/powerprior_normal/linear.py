@@ -13,9 +13,11 @@ import numpy as np
 from powerprior.plugin import (
     Array,
     Check,
+    Coding,
     ConjugateLikelihood,
     Distribution,
     Example,
+    Formula,
     InputError,
     Layout,
     Parameters,
@@ -23,10 +25,12 @@ from powerprior.plugin import (
     Values,
     fields,
     takes_weights,
+    with_label,
 )
 from powerprior_normal.checks import symmetry
 from powerprior_normal.coefficients import Coefficients
 from powerprior_normal.distributions import InverseRootGamma, SampleSD
+from powerprior_normal.formulas import UncodedRegression, names_of
 from powerprior_normal.known_variance import as_location
 from powerprior_normal.regression_data import INTERCEPT, Regression, as_coefficients, read_design
 from powerprior_normal.triangle import Triangle, divide
@@ -70,14 +74,61 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
     coefficients: tuple[str, ...] | None = fields.checked(as_coefficients, None)
     #: The rows of X that a planned study's patients are spread evenly over.
     design: Any = fields.checked(_as_design, None, hash=False)
+    #: Such as "change ~ treatment + baseline", in place of the columns `y` and `X`.
+    formula: str | None = fields.checked(lambda _, text: Formula(text).text, None)
+    #: With a formula, "drop" leaves out the rows that have a missing value.
+    missing: str | None = fields.one_of(["refuse", "drop"], None)
+    _coded: Coding | None = fields.derived("_coded")
     _found: tuple[str, ...] = attrs.field(default=(), alias="_found", repr=False)
     #: The column that is constant, if any. Taking it first centres the others.
     _constant: str | None = attrs.field(default=None, alias="_constant", repr=False)
 
+    def __attrs_post_init__(self) -> None:
+        if self.formula and (self.coefficients or len(Formula(self.formula).response) > 1):
+            raise InputError(
+                "a linear model's formula has one response, and names the coefficients"
+            )
+        if self.missing and not self.formula:
+            raise InputError("missing is for a model with a formula")
+
     # The shape of the data
+
+    @property
+    def holds_both_arms(self) -> bool:
+        return bool(self.formula)
+
+    @functools.cached_property
+    def _coding(self) -> Coding:
+        formula = Formula(str(self.formula))
+        is_own = self._coded and self._coded.formula == formula
+        return (
+            self._coded
+            if self._coded and is_own
+            else Coding(formula, (), None, formula.has_intercept)
+        )
+
+    def _plain(self, study: Regression) -> Regression:
+        return study.coded(self._coding) if isinstance(study, UncodedRegression) else study
+
+    def review(self, historical: Sequence[Any], current: Sequence[Any]) -> Iterable[str]:
+        if not all(isinstance(study, UncodedRegression) for study in (*historical, *current)):
+            return ()
+        rows = [
+            [attrs.evolve(s.patients, study=s.study) for s in own] for own in (historical, current)
+        ]
+        return self._coding.review(*rows) if self.formula else ()
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return tuple(name for name in self._names if name not in (INTERCEPT, self._constant))
+
+    def on_scale(self, scale: str, parameter: str | None) -> str | None:
+        return (parameter or "theta") if scale == "difference" else None
 
     @functools.cached_property
     def _names(self) -> tuple[str, ...]:
+        if self.formula:
+            return names_of(self._coding)
         if self.coefficients or self._found:
             return self.coefficients or self._found
         if self.design:
@@ -98,8 +149,15 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
     def for_studies(self, studies: Sequence[Regression]) -> Self:
         if not studies:
             return self
-        model = attrs.evolve(self, _found=self._found or self._names_in(studies[0]))
+        rows = [study.patients for study in studies if isinstance(study, UncodedRegression)]
+        if not self.formula:
+            model = attrs.evolve(self, _found=self._found or self._names_in(studies[0]))
+        elif self._coding.covers(rows):
+            model = self
+        else:
+            model = attrs.evolve(self, _coded=attrs.evolve(self._coding, studies=rows))
         model.initial()
+        studies = list(map(model._plain, studies))
         matrices = [study.X[:, model._order(study)] for study in studies]
         first = next((matrix[0] for matrix in matrices if len(matrix)), 0)
         constant = np.all([((x == first) & (x != 0)).all(axis=0) for x in matrices], axis=0)
@@ -122,7 +180,7 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
         return tuple(map(names.index, self._columns))
 
     def _triangle(self, study: Regression) -> Triangle:
-        return study.triangle(self._order(study))
+        return self._plain(study).triangle(self._order(self._plain(study)))
 
     def _vector(self, parameters: Parameters) -> Array:
         """The coefficients and then -1, so that a row of (X, y) times it is minus a residual."""
@@ -174,6 +232,7 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
     # Studies, observed and planned
 
     def _mean_row(self, study: Regression) -> Array:
+        study = self._plain(study)
         return np.append(study.n @ study.X[:, self._order(study)] / study.size, 0.0)[None]
 
     def _residual_df(self, study: Regression) -> float:
@@ -192,6 +251,8 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
 
     def data(self, study: Regression) -> dict[str, Any]:
         size = {"weighted": True, "n": study.size} if study.weighted else {"n": study.size}
+        if isinstance(study, UncodedRegression) and study.patients.incomplete:
+            size["incomplete"] = study.patients.incomplete
         return size | (self.outcomes(study) if study.size else {})
 
     def counts(self, study: Regression) -> dict[str, float]:
@@ -235,6 +296,7 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
     def simulate(
         self, parameters: Parameters, planned: Regression, rng: np.random.Generator
     ) -> Regression:
+        planned = self._plain(planned)
         sd, n = fields.as_positive("sd", parameters["sd"]), np.maximum(planned.n, 1)
         means = planned.X[:, self._order(planned)] @ self._vector(parameters)[:-1]
         spread = np.sqrt(rng.gamma((n - 1) / 2, 2) / np.maximum(n - 1, 1))
@@ -243,6 +305,8 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
     # Reading data
 
     def layouts(self, header: Sequence[str]) -> tuple[Layout, ...]:
+        if self.formula:
+            return (self._coding.formula.layout(),)
         prefixed = tuple(column for column in header if column.startswith(_PREFIX))
         stated = tuple(name for name in self.coefficients or () if name != INTERCEPT)
         choices = [stated] * bool(self.coefficients) + [prefixed or (f"{_PREFIX}<name>",)]
@@ -251,6 +315,10 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
     def study(self, data: Any) -> Regression:
         if not isinstance(data, Mapping):
             return super().study(data)
+        if self.formula and "X" not in data:
+            study = UncodedRegression.of(self._coding.formula, data, drop=self.missing == "drop")
+            checks = self.check_observations({}, self.for_studies([study])._plain(study))
+            return with_label(study, data.get("study"), checks)
         if "y" not in data:
             raise InputError("the field 'y' is missing")
         if "X" not in data:

@@ -129,7 +129,7 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
         return {name: POSITIVE if name in self._positive else REAL for name in names}
 
     @property
-    def log_ratios(self) -> tuple[str, ...]:
+    def terms(self) -> tuple[str, ...]:
         return self._coding.names
 
     @functools.cached_property
@@ -224,6 +224,10 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
 
     def _range(self, name: str, *arguments: float) -> tuple[float, float]:
         return self._measure_range
+
+    def usual_quantities(self, studies: Sequence[Any]) -> tuple[str, ...]:
+        wanted = VERSIONS[1:4] if self._coding.arms else ()
+        return tuple(name for name in self.quantities if name.partition("(")[0].endswith(wanted))
 
     def quantity(self, name: str, arguments: Sequence[float], studies: Sequence[Any]) -> Quantity:
         measure, _, version = name.partition("_")

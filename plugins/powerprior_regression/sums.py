@@ -129,15 +129,24 @@ class BinomialSums(RowSums):
     def _is_light(self) -> bool:
         return bool(self.amounts.max() < _ROUGHEST)
 
+    @functools.cached_property
+    def _is_even(self) -> bool:
+        return bool((self.amounts == 1).all())
+
     def _sum(self, b: Array, values: Array, rough: bool) -> Array:
         total = np.zeros(len(b))
         for points, _, eta, amounts in self._tiles(b, rough):
             eta += b[points, -1:].astype(eta.dtype)
-            if eta.max() > _TOPS[eta.itemsize]:  # the term is eta itself there
+            if (top := eta.max()) > _TOPS[eta.itemsize]:  # the term is eta itself there
                 total[points] += np.maximum(eta - _TOPS[eta.itemsize], 0) @ amounts[:, 0]
                 np.minimum(eta, _TOPS[eta.itemsize], out=eta)
             np.exp(eta, out=eta)
             eta += 1
+            if self._is_even and top * 4 < _TOPS[eta.itemsize]:  # one log then serves four rows
+                quarter = len(amounts) // 4
+                total[points] += np.log(eta[:, 4 * quarter :]).sum(axis=1)
+                eta = eta[:, : 2 * quarter] * eta[:, 2 * quarter : 4 * quarter]
+                eta, amounts = eta[:, :quarter] * eta[:, quarter:], amounts[:quarter]
             total[points] += np.log(eta, out=eta) @ amounts[:, 0]
         return total
 

@@ -59,6 +59,12 @@ class SurvivalRegression(RegressionModel):
         arms = {"survival_control": ~treated, "survival_treatment": treated}
         return {name: (times[own], events[own], weights[own]) for name, own in arms.items()}
 
+    def usual_quantities(self, studies: Sequence[Any]) -> tuple[str, ...]:
+        """At a round time to which about a quarter of the patients were followed."""
+        time = np.quantile(np.concatenate([study.response[0] for study in studies]), 0.75)
+        names = super().usual_quantities(studies) if time else ()
+        return tuple(name.replace("time", f"{float(f'{time:.1g}'):g}") for name in names)
+
     def _range(self, name: str, *arguments: float) -> tuple[float, float]:
         time = fields.as_positive(f"the time of {name}", *arguments)
         return 0.0, 1.0 if name == "survival" else time

@@ -28,6 +28,11 @@ class Expansion(NamedTuple):
     slopes: Array
     precisions: Array
 
+    @classmethod
+    def flat(cls, roots: Array) -> Expansion:
+        """That of 0."""
+        return cls(*(np.zeros(roots.shape[:axes]) for axes in (1, 2, 3)))
+
 
 class Expandable(Protocol):
     def __call__(self, points: Array) -> Array:

@@ -13,6 +13,7 @@ and every cubic term of the log density has its own.
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import attrs
@@ -95,6 +96,14 @@ class Transport:
     centre: Array
     root: Array
     layers: tuple[Layer, ...] = ()
+
+    @classmethod
+    def mean(cls, each: Sequence[Transport]) -> Transport:
+        """One with the mean coefficients of several that have one layer, or none."""
+        layers = [(one.layers or one.deeper().layers)[0] for one in each]
+        layer = Layer(*(np.mean(field, axis=0) for field in zip(*layers, strict=True)))
+        centres, roots = zip(*((one.centre, one.root) for one in each), strict=True)
+        return cls(np.mean(centres, axis=0), np.mean(roots, axis=0), (layer,))
 
     def __call__(self, z: Array) -> tuple[Array, Array]:
         """x at each row of z, and the log of the density that the map gives it."""

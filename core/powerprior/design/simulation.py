@@ -99,11 +99,12 @@ def _quick_fits(simulation: Simulation, truths: Sequence[TrueValues], full: bool
     arm = simulation.arms[0]
     if not (len(simulation.arms) == 1 and arm.is_quick):
         return []
-    from powerprior.design.quick_trials import PILOTS, MixedPrior, QuickFits
+    from powerprior.design.mixed_prior import PILOTS, MixedPrior
+    from powerprior.design.quick_trials import QuickFits
 
     pilots = [studies[0][0] for _, studies in _trials(simulation, truths, MOST_TRIALS, PILOTS)]
     priors = [MixedPrior.of(arm, pilots)]
-    priors += [MixedPrior.at(arm, 0 * priors[0].rows[0])] * bool(full and arm.prior.historical)
+    priors += [MixedPrior.at(arm, 0 * priors[0].rows[:1])] * bool(full and arm.prior.historical)
     with np.errstate(all="ignore"):
         return [QuickFits.of(prior, pilots) for prior in priors]
 
@@ -116,14 +117,11 @@ def _chunk(
     if quick:
         name, own = arms[0].model.parameter(success.criteria[0].parameter), quick[0]
         name = arms[0].model.ratio_term(name) or name
-        studies = [studies[0][0] for _, studies in trials]
+        truth = np.array([values[0][name] for values, _ in trials])
         with np.errstate(all="ignore"):
-            peaks = own.peaks(studies)
-            met = own.verdicts(success, studies, peaks, start)
-            truth = np.array([values[0][name] for values, _ in trials])
-            return np.column_stack(
-                [met, *(own.figures(name, studies, truth, start, *quick[1:]) if full else ())]
-            )
+            each = own.trials([studies[0][0] for _, studies in trials], start)
+            more = own.figures(name, each, truth, *quick[1:]) if full else []
+            return np.column_stack([own.verdicts(success, each), *more]).astype(float)
     rows = []
     for values, studies in trials:
         fits = {arm.name: arm.remembered(own) for arm, own in zip(arms, studies, strict=True)}

@@ -45,7 +45,7 @@ def numerical_maximum(problem: Problem, upper: float) -> tuple[Array, Array]:
     for _ in range(_MOST_ROUNDS):
         pooled, *each = (functools.partial(evidence, atlas, k) for k in (None, *range(REPLICATES)))
         before, best = best, maximize(pooled, len(sizes), on_chains=False)[0]
-        best = best * (discounts(best) > FLOOR)
+        best = best * (discounts(best / 1.5) > FLOOR)
         others = np.array([polish(objective, best)[0] for objective in each])
         doubt = errors_of(others - best) + np.nan_to_num(np.abs(best - before), nan=1)
         if doubt.max() < problem.allowed / 2 or atlas.work > atlas.exact.most_work:

@@ -215,7 +215,8 @@ def summarize(fit: JointDistribution, prior: JointDistribution, rule: DiscountRu
 
 def ratios_of(fit: JointDistribution) -> dict[str, tuple[float, ...]]:
     """Each ratio's median and 95% interval, and the probability that it is below 1."""
-    terms = {name: fit.parameters[name] for name in getattr(fit.model, "log_ratios", ())}
+    terms = {name: fit.parameters[name] for name in fit.model.terms}
+    terms = terms if getattr(fit.model, "ratio", None) else {}
     with np.errstate(over="ignore"):
         ends = {name: np.exp(each.figures[2:])[[1, 0, 2]].tolist() for name, each in terms.items()}
     return {name: (*ends[name], each.cdf(0)) for name, each in terms.items()}

@@ -94,6 +94,11 @@ class Likelihood(StudyReader[StudyT], abc.ABC):
             return names[0]
         raise unknown("parameter", name, names)
 
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The parameters that are the coefficients of covariates."""
+        return ()
+
     def ratio_term(self, name: str) -> str | None:
         """The parameter whose exponential `name` is.
 

@@ -68,7 +68,16 @@ def checks_of(study: Study) -> tuple[Check, ...]:
 
 
 def with_label(study: StudyT, label: str | None, checks: Iterable[Any] | None = None) -> StudyT:
-    """A copy with this label, and with these checks or else its own."""
+    """A copy of a study, for a model that reads raw observations in a way of its own.
+
+    Args:
+        study: The study.
+        label: The copy's name, or None.
+        checks: The copy's checks of the model's assumptions. The default is the study's own.
+
+    Returns:
+        The copy.
+    """
     copy = attrs.evolve(study, study=label)
     try:
         given = checks_of(study) if checks is None else checks

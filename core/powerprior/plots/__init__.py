@@ -9,7 +9,18 @@ from powerprior.plots.comparisons import comparison
 from powerprior.plots.designs import drift
 from powerprior.plots.discounts import discount
 from powerprior.plots.parameters import posterior
+from powerprior.plots.regressions import coefficients, survival
 from powerprior.plots.studies import forest
 from powerprior.plots.tipping_points import tipping
 
-__all__ = ["comparison", "discount", "drift", "forest", "posterior", "size", "tipping"]
+__all__ = [
+    "coefficients",
+    "comparison",
+    "discount",
+    "drift",
+    "forest",
+    "posterior",
+    "size",
+    "survival",
+    "tipping",
+]

@@ -17,7 +17,7 @@ hookimpl = pluggy.HookimplMarker("powerprior")
 
 @hookspec
 def powerprior_models() -> Iterable[type[Model]]:
-    """The plugin's subclasses of `ConjugateLikelihood`."""
+    """The plugin's subclasses of `ConjugateLikelihood` or `NumericalLikelihood`."""
     return ()
 
 

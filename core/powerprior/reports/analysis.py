@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from powerprior import plots
 from powerprior.basics.content import Block, Heading, Missing, Text, TextTable, about
@@ -13,13 +14,15 @@ from powerprior.comparing.common_scale import ModelInput
 from powerprior.comparing.compare import leave_one_out
 from powerprior.comparing.rows import RowMaker
 from powerprior.comparing.table import Comparison
+from powerprior.effects.contrasts import error_of
 from powerprior.effects.success import Verdict, shown_probability
 from powerprior.effects.tipping import tipping_point
 from powerprior.errors import UndefinedError
 from powerprior.evidence.effective_size import effective_sample_size
 from powerprior.fitting.borrowing import borrowing
 from powerprior.fitting.power_prior import Fit
-from powerprior.fitting.summary import HEADINGS, external, figure_row
+from powerprior.fitting.summary import HEADINGS, external, figure_row, ratio_table, ratios_of
+from powerprior.interfaces.likelihood import arm_words
 from powerprior.plans.analysis import Analysis
 from powerprior.plans.plan import Plan
 from powerprior.plans.sensitivity import planned_sensitivity
@@ -44,6 +47,7 @@ def analysis_findings(analysis: Analysis, plan: Plan | None) -> Findings:
     sections = [
         section("Success rule and verdict", _verdict, analysis.verdict),
         section("Estimates", _estimates, analysis),
+        *[section("Terms and effects", _terms, analysis.fit)] * analysis.fit.model.holds_both_arms,
         section("Discounts", _discounts, arms, parameter),
         section("Effective sample size", _sizes, arms, parameter),
         section("Conflict check", _conflicts, arms),
@@ -103,11 +107,41 @@ def _estimates(analysis: Analysis) -> Iterator[Block]:
         prefix = f"{arm} arm: " * (len(analysis.arms) > 1)
         for name, marginal in fit.parameters.items():
             rows.append(figure_row(prefix + fit.model.parameter_name(name), marginal.figures))
+    rows[:0] = [
+        figure_row(analysis.fit.model.parameter_name(k), v.figures)
+        for k, v in analysis.quantities.items()
+    ]
     yield TextTable(["Posterior", *HEADINGS], rows)
     for arm, fit in analysis.arms.items():
         if fit.historical or fit is analysis.fit:
-            caption = f"The {arm} arm's posterior, beside its prior and its current data."
+            caption = f"The {arm_words(arm, fit.model)}'s posterior, beside its prior and its current data."
             yield from picture(caption, plots.posterior, fit, parameter=analysis.question.parameter)
+
+
+def _terms(fit: Fit) -> Iterator[Block]:
+    model: Any = fit.model
+    yield from ratio_table(model, ratios_of(fit))
+    yield from map(Text, fit.problem.remarks)
+    if model.terms:
+        yield from picture(
+            "Each term, with and without borrowing.", plots.coefficients, fit, len(model.terms)
+        )
+    if not fit.problem.is_numerical:
+        return
+    if names := model.usual_quantities(fit.current or fit.historical):
+        effects = {name: fit.parameters[name] for name in map(model.parameter, names)}
+        rows = [
+            [*figure_row(model.parameter_name(k), v.figures), error_text(error_of(v))]
+            for k, v in effects.items()
+        ]
+        yield TextTable(["Effect", *HEADINGS, "Error in SDs"], rows)
+        yield Text(
+            "Each is an average over the trial's patients, with all of them put in one arm.", "note"
+        )
+    if model.supports("event_times"):
+        yield from picture(
+            "The model's survival beside the current trial's own.", plots.survival, fit
+        )
 
 
 def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
@@ -120,9 +154,14 @@ def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block
                 zip(fit.discounts.names, summary.discounts, strict=True)
             )
         ]
-        yield TextTable(["Study", *HEADINGS, "Prior mean"], rows, 1, f"Discounts in the {arm} arm")
+        yield TextTable(
+            ["Study", *HEADINGS, "Prior mean"],
+            rows,
+            1,
+            f"Discounts in the {arm_words(arm, fit.model)}",
+        )
         yield from map(Text, summary.discount_notes)
-        caption = f"Each study of the {arm} arm, with its discount."
+        caption = f"Each study of the {arm_words(arm, fit.model)}, with its discount."
         yield from picture(caption, plots.forest, fit, len(rows) + 2, parameter=parameter)
         if len(rows) == 1 and summary.discounts[0].sd > 0:
             yield from picture("The discount's prior and posterior.", plots.discount, fit)
@@ -130,7 +169,9 @@ def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block
 
 def _sizes(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
     for arm, fit in borrowers(arms).items():
-        yield Heading(f"{arm.capitalize()} arm, for the {fit.model.parameter_name(parameter)}")
+        yield Heading(
+            f"{arm_words(arm, fit.model).capitalize()}, for the {fit.model.parameter_name(parameter)}"
+        )
         yield from borrowing(fit, parameter).blocks()
         yield from effective_sample_size(fit.prior).blocks()
 
@@ -139,11 +180,13 @@ def _conflicts(arms: Mapping[str, Fit]) -> Iterator[Block]:
     yield from data_checks(arms)
     yield from external(fit.problem for fit in arms.values())
     for arm, fit in borrowers(arms).items():
-        yield from attempt(f"Conflict check of the {arm} arm", _conflict, arm, fit)
+        yield from attempt(
+            f"Conflict check of the {arm_words(arm, fit.model)}", _conflict, arm, fit
+        )
 
 
 def _conflict(arm: str, fit: Fit) -> Iterator[Block]:
-    yield from about(f"{arm.capitalize()} arm", fit.conflict.blocks())
+    yield from about(f"{arm_words(arm, fit.model).capitalize()}", fit.conflict.blocks())
     alone = [name for name in fit.discounts.names if name not in fit.conflict.studies]
     if alone and len(fit.historical) > 1:
         yield Missing(f"Check against {', '.join(alone)} alone", "it predicts nothing by itself")
@@ -154,7 +197,9 @@ def _errors(analysis: Analysis) -> Iterator[Block]:
     for arm, fit in analysis.arms.items():
         used, error = fit.weighted.quadrature, fit.numerical_error
         method = f"{used} quadrature" if used else "search" if error else "closed form"
-        rows.append([f"Fit of the {arm} arm", method, error_text(error)])
+        if fit.problem.is_numerical:
+            method = "quasi-random points over the parameters" + f", and {method}" * bool(used)
+        rows.append([f"Fit of the {arm_words(arm, fit.model)}", method, error_text(error)])
     for effect in analysis.effects:
         subject = f"Probabilities of {effect.scale.written(effect.parameter)}"
         rows.append([subject, "integration over both arms", error_text(effect.numerical_error)])
@@ -162,9 +207,15 @@ def _errors(analysis: Analysis) -> Iterator[Block]:
     yield Text(
         "A fit's error is absolute for discounts, and in posterior SDs for a parameter.", "note"
     )
-    integrated = {arm: fit for arm, fit in analysis.arms.items() if fit.weighted.quadrature}
+    integrated = {
+        arm: fit
+        for arm, fit in analysis.arms.items()
+        if fit.weighted.quadrature or fit.problem.is_numerical
+    }
     for arm, fit in integrated.items():
-        yield from attempt(f"Cross-check of the {arm} arm", _cross_check, arm, fit)
+        yield from attempt(
+            f"Cross-check of the {arm_words(arm, fit.model)}", _cross_check, arm, fit
+        )
     if not integrated:
         yield Text("Cross-check: no fit used quadrature, so there is none to check.")
 
@@ -173,7 +224,8 @@ def _cross_check(arm: str, fit: Fit) -> Iterator[Block]:
     check = fit.cross_check()
     same = check.other.weighted.quadrature == fit.weighted.quadrature
     how = "other random points, as no other rule applies" if same else "an independent rule"
-    text = f"Quadrature cross-check of the {arm} arm, by {how}: {check}"
+    how = "other random points" if fit.problem.is_numerical else how
+    text = f"Quadrature cross-check of the {arm_words(arm, fit.model)}, by {how}: {check}"
     yield Text(text, "plain" if check.agrees else "caution")
 
 
@@ -235,6 +287,8 @@ def _planned(plan: Plan) -> Iterator[Block]:
 
 
 def _is_costly(fit: Fit) -> bool:
+    if fit.problem.is_numerical:
+        return len(fit.historical) > _FEW and fit.weighted.dimension > 1
     studies, nodes = len(fit.historical), max(fit.weighted.nodes, _FEWEST_NODES)
     return studies > _FEW and fit.numerical_error > 0 and studies**2 * nodes > _MOST_WORK
 

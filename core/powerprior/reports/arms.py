@@ -11,6 +11,7 @@ from powerprior.errors import UndefinedError
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.power_prior import Fit, PowerPrior
 from powerprior.fitting.summary import cautions, model_facts
+from powerprior.interfaces.likelihood import arm_words
 from powerprior.interfaces.study import study_names
 
 B = TypeVar("B", bound=JointDistribution)
@@ -85,4 +86,4 @@ def data_checks(arms: Mapping[str, Fit | PowerPrior]) -> Iterator[Block]:
         if arm.model_checks and not any(check.found for check in arm.model_checks):
             tested = " and ".join(dict.fromkeys(check.assumption for check in arm.model_checks))
             found.append(Text(f"The patients' rows are in line with {tested}."))
-        yield from about(f"{name.capitalize()} arm", found)
+        yield from about(arm_words(name, arm.model).capitalize(), found)

@@ -107,7 +107,7 @@ class DesignFindings:
         ranges = [f"the {label} is {_span(values)}" for label, values in found.items() if values]
         if ranges:
             yield Text(f"As planned, in the scenarios tabulated below, {' and '.join(ranges)}.")
-        sizes = {f"Size, {arm.name} arm": arm.size_text for arm in design.arms}
+        sizes = {f"Size, {arm.words}": arm.size_text for arm in design.arms}
         yield Facts({**sizes, **arm_facts(self.priors).pairs})
 
     def _prior_probability(self) -> Iterator[Block]:
@@ -151,7 +151,7 @@ class DesignFindings:
         scenarios = self.scenarios
         values, effect = scenarios.plausible(), scenarios.effect
         yield Text(
-            f"The plan gives no range of true values for the {scenarios.arm.name} arm, so the "
+            f"The plan gives no range of true values for the {scenarios.arm.words}, so the "
             f"report chose these around the history{_at_effect(effect)}. Judge whether they "
             "cover all that is plausible."
         )

@@ -16,7 +16,7 @@ from powerprior.basics.content import Block, Code, Facts, Text, TextTable
 from powerprior.fitting.joint import JointDistribution
 from powerprior.fitting.summary import study_table
 from powerprior.fitting.trial import Trial
-from powerprior.interfaces.likelihood import Model
+from powerprior.interfaces.likelihood import Model, arm_words
 from powerprior.registry import registry
 from powerprior.tables.inputs import omissions
 from powerprior.testing import check
@@ -30,6 +30,7 @@ _LIBRARIES = (
     "matplotlib",
     "jinja2",
     "pandas",
+    "formulaic",
     "python-calamine",
 )
 _EXTRAS = "pyreadstat", "pyarrow"
@@ -49,7 +50,9 @@ class Origin:
 def inputs(origin: Origin, arms: Mapping[str, JointDistribution]) -> Iterator[Block]:
     for name, arm in arms.items():
         if arm.historical or arm.problem.current:
-            yield study_table(arm.problem, f"The {name} arm's data, as the model read them")
+            yield study_table(
+                arm.problem, f"The {arm_words(name, arm.model)}'s data, as the model read them"
+            )
     trial = origin.trial
     facts: dict[str, str] = {}
     if trial:

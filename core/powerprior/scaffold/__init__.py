@@ -24,7 +24,7 @@ _FILES = {
 }
 
 
-def write_plugin(name: str, parent: Path) -> Path:
+def write_plugin(name: str, parent: Path, *, numerical: bool = False) -> Path:
     """Write the folder `powerprior-NAME` in `parent`, whole or not at all, and return its path."""
     if not _NAME.fullmatch(name) or len(name) > _LONGEST:
         raise InputError(
@@ -43,6 +43,7 @@ def write_plugin(name: str, parent: Path) -> Path:
         with tempfile.TemporaryDirectory(dir=parent, prefix=".powerprior-") as temporary:
             draft = Path(temporary, folder.name)
             for template, target in _FILES.items():
+                template = "numerical_" * (numerical and target.endswith(".py")) + template
                 text = importlib.resources.files(__name__).joinpath(template).read_text("utf-8")
                 path = draft / string.Template(target).substitute(values)
                 path.parent.mkdir(parents=True, exist_ok=True)

@@ -18,6 +18,7 @@ from powerprior import registry
 from powerprior.basics.content import Printable
 from powerprior.errors import InputError, PluginError, unknown
 from powerprior.interfaces.example import Example
+from powerprior.interfaces.numerical.likelihood import NumericalLikelihood
 from powerprior.registry import KINDS
 from powerprior.testing.case import Case
 from powerprior.testing.law import Broken, Law, Skip
@@ -28,6 +29,7 @@ from powerprior.testing.laws import (
     data,
     density,
     discount,
+    numerical,
     quadrature,
     robustness,
     update,
@@ -133,6 +135,11 @@ def _laws(*modules: Any) -> tuple[Law, ...]:
 MODEL_LAWS = (
     example_is_usable,
     *_laws(update, density, constants, capability, data, weights, robustness),
+)
+NUMERICAL_LAWS = (
+    *_laws(numerical),
+    *(law for law in _laws(data, weights) if law is not data.observed_estimates_the_parameter),
+    robustness.objects_pickle,
 )
 #: For each other kind of plugin, what its laws are given, and the laws.
 OTHER_LAWS = {
@@ -247,19 +254,27 @@ def _suite(subject: Any, examples: Sequence[Example] | None) -> _Suite:
 def _model_jobs(
     cls: type[Any], examples: Sequence[Example] | None
 ) -> Iterator[tuple[str, Callable[[], Result]]]:
-    cases = [Case(cls, example) for example in _examples(cls, examples)]
+    is_numerical = issubclass(cls, NumericalLikelihood)
+    make, laws = (numerical.NumericalCase, NUMERICAL_LAWS) if is_numerical else (Case, MODEL_LAWS)
+    cases = [make(cls, example) for example in _examples(cls, examples, laws)]
     for number, case in enumerate(cases, 1):
-        usable = functools.cache(functools.partial(_run, example_is_usable, case, number))
-        for law in MODEL_LAWS:
-            job = functools.partial(_run_on_model, law, case, number, usable)
+        usable = functools.cache(functools.partial(_run, laws[0], case, number))
+        for law in laws:
+            job = (
+                usable
+                if law is laws[0]
+                else functools.partial(_run_on_model, law, case, number, usable)
+            )
             yield law.name + f"-{number}" * (number > 1), job
 
 
-def _examples(cls: type[Any], given: Sequence[Example] | None) -> Sequence[Example | str]:
+def _examples(
+    cls: type[Any], given: Sequence[Example] | None, laws: Sequence[Law]
+) -> Sequence[Example | str]:
     """The examples, or what is wrong with them. A model without any must not seem to pass."""
     try:
         examples = list(cls.examples() if given is None else given)
-        names = [law.name for law in MODEL_LAWS]
+        names = [law.name for law in laws]
         for example in examples:
             for name in set(example.expected_failures) - set(names):
                 raise unknown("law", name, names)
@@ -269,8 +284,6 @@ def _examples(cls: type[Any], given: Sequence[Example] | None) -> Sequence[Examp
 
 
 def _run_on_model(law: Law, case: Case, number: int, usable: Callable[[], Result]) -> Result:
-    if law is example_is_usable:
-        return usable()
     if usable().status != "passed":
         return Result(law.name, law.statement, number, "skipped", "it needs a usable example")
     result = _run(law, case, number)

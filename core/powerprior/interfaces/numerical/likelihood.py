@@ -50,7 +50,7 @@ class NumericalLikelihood(Likelihood[StudyT]):
 
     - Speed: `has_one_peak`, `derivatives`, `rough_log_likelihood` and `rows`.
     - Mathematics: `own_parameters` with `log_own_prior`, `sampling` and `simulate`.
-    - Effects: `ratio` with `log_ratios`, `quantities` with `quantity`, and `event_times`.
+    - Effects: `ratio` with `terms`, `quantities` with `quantity`, and `event_times`.
     - Data, tables and words: as for `ConjugateLikelihood`.
 
     Args:
@@ -59,7 +59,7 @@ class NumericalLikelihood(Likelihood[StudyT]):
 
     #: True if no posterior can have a second peak, as when its log is concave. It spares a search.
     has_one_peak: ClassVar[bool] = False
-    #: What the exponential of each of `log_ratios` is: "odds ratio", "rate ratio", "hazard ratio".
+    #: What the exponential of each of `terms` is: "odds ratio", "rate ratio", "hazard ratio".
     ratio: ClassVar[str | None] = None
     #: The names that `quantity` takes, with any arguments in brackets, such as "survival(time)".
     quantities: ClassVar[tuple[str, ...]] = ()
@@ -142,11 +142,6 @@ class NumericalLikelihood(Likelihood[StudyT]):
 
     # Effects
 
-    @property
-    def log_ratios(self) -> tuple[str, ...]:
-        """The parameters whose exponential is a `ratio`."""
-        return ()
-
     @optional
     def quantity(
         self, name: str, arguments: Sequence[float], studies: Sequence[StudyT]
@@ -165,6 +160,17 @@ class NumericalLikelihood(Likelihood[StudyT]):
             InputError: It has no meaning for these arguments or these data.
         """
         raise self.lacks("quantity")
+
+    def usual_quantities(self, studies: Sequence[StudyT]) -> tuple[str, ...]:
+        """Those of `quantities` that a report shows unasked.
+
+        Args:
+            studies: Those that they would average over.
+
+        Returns:
+            Their names, with numbers for any arguments.
+        """
+        return ()
 
     @optional
     def event_times(self, study: StudyT) -> dict[str, tuple[Array, Array, Array]]:
@@ -206,8 +212,8 @@ class NumericalLikelihood(Likelihood[StudyT]):
         if own and head in ("ratio", own):
             term = inside or self.parameters[0]
             term = self.parameters[0] if term == "theta" else term
-            if term not in self.log_ratios:
-                raise unknown(f"term with a {self.ratio}", term, self.log_ratios)
+            if term not in self.terms:
+                raise unknown(f"term with a {self.ratio}", term, self.terms)
             return f"{own}({term})"
         for known in self.quantities:
             if head == (signature := split_call(known))[0]:

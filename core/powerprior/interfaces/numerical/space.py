@@ -242,11 +242,15 @@ class Space:
         search = functools.partial(self._search, powers, self.baseline)
         return remembered(self.memory, powers.tobytes(), search, 256)
 
-    def _search(self, powers: Array, start: Peaks) -> Peaks:
+    def searched(self, powers: Array) -> Peaks:
+        """The peaks that many starts find, whatever the model claims."""
+        return self._search(powers, self.baseline, is_thorough=True)
+
+    def _search(self, powers: Array, start: Peaks, *, is_thorough: bool = False) -> Peaks:
         target = Target(self, powers)
         with np.errstate(all="ignore"):
             found = climb(target, start.centres, start.roots)
-            if self.model.has_one_peak and found.settled.all():
+            if self.model.has_one_peak and found.settled.all() and not is_thorough:
                 return distinct(found)
             # Further starts: the best and the first of some points that cover the baseline.
             wide = self.baseline if powers[1:].any() else found
@@ -315,5 +319,5 @@ class Target:
 
 
 def _summed(parts: Sequence[tuple[float, Expansion]], roots: Array) -> Expansion:
-    zeros = (np.zeros(roots.shape[:axes]) for axes in (1, 2, 3))
+    zeros = Expansion.flat(roots)
     return Expansion(*(sum((p * part[k] for p, part in parts), z) for k, z in enumerate(zeros)))

@@ -95,6 +95,8 @@ def bad_data_are_refused(case: Case) -> None:
     example, model = case.example, case.unfitted
     good = [example.studies[0], *(example.observations or ())[:1]]
     bad = [*example.bad, *(spoilt for data in good for spoilt in _spoilt(data, math.inf))]
+    if model.holds_both_arms:  # a formula names its columns, and reads no others
+        bad = [data for data in bad if "no_such_field" not in data]
     if model.size_field and model.size_field in good[0]:
         bad.append({**good[0], model.size_field: -1})
     for data in bad:

@@ -25,7 +25,7 @@ class UncodedRegression(Regression):
 
         rows = PatientRows.read(formula, data, drop=drop, check=check)
         weights, blank = rows.row_weights, np.zeros((rows.count, 0))
-        own = {"y": rows.response[0], "n": weights, "sd": 0 * weights}
+        own: dict[str, Any] = {"y": rows.response[0], "n": weights, "sd": 0 * weights}
         return cls(names=None, X=blank, **own, weighted=bool((weights % 1).any()), patients=rows)
 
     def coded(self, coding: Coding) -> Regression:

@@ -155,7 +155,7 @@ class Linear(ConjugateLikelihood[Regression, Coefficients]):
         elif self._coding.covers(rows):
             model = self
         else:
-            model = attrs.evolve(self, _coded=attrs.evolve(self._coding, studies=rows))
+            model = attrs.evolve(self, _coded=attrs.evolve(self._coding, studies=rows))  # type: ignore[call-arg]
         model.initial()
         studies = list(map(model._plain, studies))
         matrices = [study.X[:, model._order(study)] for study in studies]

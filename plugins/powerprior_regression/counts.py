@@ -111,8 +111,11 @@ class PoissonRegression(CountRegression):
         return PoissonSums.of(matrix, amounts, *self._parts(study))
 
     def check_observations(self, columns: Mapping[str, Any], study: PatientRows) -> Iterable[Check]:
-        """The score test of Dean and Lawless (1989), on a chi-square with its first three moments."""
-        (counts,), alone = study.response, attrs.evolve(self, baseline=None, _coded=None)
+        """The score test of Dean and Lawless (1989), on a chi-square of like skewness."""
+        (counts,), alone = (
+            study.response,
+            PoissonRegression(formula=self.formula, exposure=self.exposure),
+        )
         rows = attrs.evolve(study, row_weights=np.ones(study.count))
         alone = alone.for_studies([rows])
         if counts.sum() < 10 or study.count < 3 * len(alone.parameters) + 5:

@@ -59,7 +59,7 @@ class Enrolment(Study):
             columns[first], usual["allocation"] = np.zeros(count), 0.5
         rows = PatientRows.read(formula, columns, also, has_response=False)
         usual |= {"n": rows.count, "is_whole": "n" not in known}
-        return cls(**(usual | {**known, "covariates": rows}))
+        return fields.build(cls, usual | {**known, "covariates": rows})
 
     @property
     def data(self) -> dict[str, Any]:

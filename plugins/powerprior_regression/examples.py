@@ -14,7 +14,10 @@ _BASELINE = {"mean": 0.25, "sd": 1.5}
 
 def _study(count: int, **outcomes: Any) -> dict[str, list[float]]:
     """Made-up patients. Each column repeats its pattern."""
-    columns = {"treated": [0, 1], "dose": [-1.2, 0.3, 0.8, -0.4, 1.5, 0.1, -0.7]} | outcomes
+    columns: dict[str, Any] = {
+        "treated": [0, 1],
+        "dose": [-1.2, 0.3, 0.8, -0.4, 1.5, 0.1, -0.7],
+    } | outcomes
     return {name: np.resize(values, count).tolist() for name, values in columns.items()}
 
 

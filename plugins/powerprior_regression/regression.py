@@ -105,11 +105,11 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
         return self._coded or Coding(studies=(), **self._coding_keys)
 
     def for_studies(self, studies: Sequence[Any]) -> Self:
-        rows = [study.covariates if isinstance(study, Enrolment) else study for study in studies]
-        rows = [each for each in rows if each and not isinstance(each, SimulatedRows)]
+        given = [study.covariates if isinstance(study, Enrolment) else study for study in studies]
+        rows = [each for each in given if each and not isinstance(each, SimulatedRows)]
         if self._coding.covers(rows):
             return self
-        return attrs.evolve(self, _coded=Coding(studies=rows, **self._coding_keys))
+        return attrs.evolve(self, _coded=Coding(studies=rows, **self._coding_keys))  # type: ignore[call-arg]
 
     def review(self, historical: Sequence[Any], current: Sequence[Any]) -> Iterable[str]:
         if any(isinstance(study, SimulatedRows) for study in current):
@@ -133,7 +133,7 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
         return self._coding.names
 
     @functools.cached_property
-    def own_parameters(self) -> tuple[str, ...]:  # type: ignore[override]
+    def own_parameters(self) -> tuple[str, ...]:
         named: set[str] = set()
         for name in self.separate or ():
             own = [each for each in self.parameters if name in (each, *self._groups_of(each))]

@@ -55,7 +55,7 @@ class RowSums(abc.ABC):
         picking: Array,
         *more: Array,
     ) -> RowSums:
-        """`events` is like `amounts`. `picking` takes the parameters to the slopes and the levels."""
+        """`events` is like `amounts`. `picking` takes the parameters to slopes and levels."""
         slopes, centre = matrix.shape[1], matrix.mean(axis=0)
         centred, mapping = matrix - centre, picking.copy()
         mapping[slopes:] += centre @ picking[:slopes]
@@ -189,7 +189,7 @@ class NegativeBinomialSums(RowSums):
         (counts, weights), size = self._distinct, 1 / values[:, -1:]
         rising = special.gammaln(counts) - special.betaln(counts, size) - counts * np.log(size)
         total, levels = -rising @ weights, b[:, -1:] - np.log(size)
-        # r multiplies the rounding of log(1 + mu / r), which log1p spares at several times the cost.
+        # r multiplies the rounding of log(1 + mu / r), which the slower log1p spares.
         for points, rows, eta, amounts in self._tiles(b, rough):
             eta += levels[points].astype(eta.dtype)
             eta += self.log_exposures[rows].astype(eta.dtype)

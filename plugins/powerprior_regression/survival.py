@@ -19,7 +19,7 @@ from powerprior_regression.regression import INTERCEPT, RegressionModel, version
 from powerprior_regression.sums import PoissonSums, RowSums
 
 _SHARED = (
-    "Patients are independent, and the terms multiply their hazard by the same factor at all times.",
+    "Patients are independent, and the terms multiply their hazard by one factor at all times.",
     "Censoring says nothing about when a patient's event would have come.",
     "All studies measure time in the same unit, and from the same kind of origin.",
 )
@@ -144,7 +144,7 @@ class PiecewiseExponential(SurvivalRegression):
         return super().constants | cuts
 
     @functools.cached_property
-    def _levels(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _levels(self) -> tuple[str, ...]:
         return tuple(f"log_hazard_{place}" for place in range(1, len(self._cuts) + 2))
 
     def _groups_of(self, parameter: str) -> tuple[str, ...]:
@@ -155,7 +155,7 @@ class PiecewiseExponential(SurvivalRegression):
     def review(self, historical: Sequence[Any], current: Sequence[Any]) -> Iterable[str]:
         yield from super().review(historical, current)
         if current and (late := self._cuts[self._cuts >= self._pooled[0].max(initial=0)]).size:
-            yield f"No patient is followed past the cut at {late[0]:g}: only the baseline informs the hazard there."
+            yield f"No patient is followed past the cut at {late[0]:g}, so no data inform that."
 
     def _offset(self, parameters: Parameters) -> Values:
         return self._log_mean_time

@@ -2,9 +2,9 @@
 
     r(a) = k(a, known) (k(known, known) + noise)^-1 r(known).
 
-The kernel is rational in each log a_k and in the log of their weighted sum, because an integral over
-the parameters is analytic in those. Read as a Gaussian process, it also says how far an average of
-r may be off (O'Hagan, 1991), on a scale that leaving out each known row in turn shows.
+The kernel is rational in each log a_k and in the log of their weighted sum, because an integral
+over the parameters is analytic in those. Read as a Gaussian process, it also says how far an
+average of r may be off (O'Hagan, 1991), on a scale that the known values show.
 """
 
 from __future__ import annotations

@@ -87,7 +87,7 @@ def by_differences(function: Callable[[Array], Array], centres: Array, roots: Ar
 
 def lower_roots(roots: Array) -> Array:
     """Lower triangles with the same squares, and positive diagonals."""
-    triangles = np.linalg.qr(roots.mT, mode="r").mT
+    triangles = np.asarray(np.linalg.qr(roots.mT, mode="r")).mT
     return np.asarray(triangles * np.sign(np.diagonal(triangles, 0, -2, -1))[..., None, :])
 
 
@@ -119,7 +119,7 @@ def climb(density: Expandable, centres: Array, roots: Array) -> Peaks:
             rows, found = rows[~is_wide], Expansion(*(field[~is_wide] for field in found))
         steps, roots[rows], curvatures = newton_steps(found, roots[rows])
         moves, lengths = np.vecdot(roots[rows], steps[:, None]), np.vecdot(steps, steps)
-        is_white = (np.abs(np.log(np.maximum(curvatures, 1e-9))) < 0.7).all(axis=1)
+        is_white = np.abs(np.log(np.maximum(curvatures, 1e-9))).max(axis=1) < 0.7
         near = lengths < np.where(is_white, 0.25, _SETTLED)
         centres[rows[near]] += moves[near]
         heights[rows[near]] += lengths[near] / 2
@@ -127,6 +127,7 @@ def climb(density: Expandable, centres: Array, roots: Array) -> Peaks:
         if len(far := rows[~near]):
             trials = centres[far, None] + _LENGTHS[:, None] * moves[~near, None]
             values = density(trials.reshape(-1, trials.shape[-1])).reshape(len(far), -1)
+            values = np.nan_to_num(values, nan=-np.inf)
             rises = values.max(axis=1) > heights[far]
             centres[far[rises]] = trials[rises, values.argmax(axis=1)[rises]]
             done = np.append(done, far[~rises & is_white[~near]])

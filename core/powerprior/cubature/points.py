@@ -1,7 +1,7 @@
 """Scrambled points of Sobol (1967) that stand for a standard normal vector.
 
 They are spread wider than that, z = s sinh(k u) / k for normal scores u, and weighted back. So they
-reach a tail that is heavier than expected. The first coordinate, which carries theta, is the widest.
+reach a tail that is heavier than expected. The first coordinate carries theta, and is the widest.
 """
 
 from __future__ import annotations

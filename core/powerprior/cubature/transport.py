@@ -3,11 +3,11 @@
     x = centre + root y,    y_i = q_i(z) + exp(l_i(z)) g_i(z_i),
 
 where q_i is quadratic and l_i is linear in the coordinates before z_i, and g_i skews z_i and
-thickens its tails (Marzouk et al. 2016 review such maps). The first coordinate depends on z_1 alone.
+thickens its tails (Marzouk et al. 2016 review such maps). So x_1 depends on z_1 alone.
 
 Adding He_(n-1)(z_i) h(z_1 .. z_(i-1)) to y_i adds He_n(z_i) h to the log density, to first order,
-for Hermite polynomials He. So the Hermite coefficients of the misfit are the corrections to the map,
-and every cubic term of the log density has its own.
+for Hermite polynomials He. So the Hermite coefficients of the misfit are the corrections to the
+map, and every cubic term of the log density has its own.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def _pairs(dimension: int) -> tuple[Array, Array, Array]:
 
 
 def _features(z: Array) -> Array:
-    """1, z and the Hermite polynomials of degree 2, with a row for each. z has a row for each too."""
+    """Rows of 1, z and the Hermite polynomials of degree 2. z has a row for each coordinate."""
     first, second, _ = _pairs(len(z))
     return np.vstack([np.ones(z.shape[1]), z, z[first] * z[second] - (first == second)[:, None]])
 
@@ -91,7 +91,7 @@ class Layer(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Transport:
-    """The layers act in turn, with all coordinates but the first reversed after each but the last."""
+    """The layers act in turn. Between two, all coordinates but the first are reversed."""
 
     centre: Array
     root: Array

@@ -2,8 +2,8 @@
 
     p(theta) is proportional to p0(theta) sum_m h_m prod_k L_k(theta) ** a_mk.
 
-The current data say nothing of the discounts once theta is known, so one such sum serves all trials.
-Its rows a_m and factors h_m come from whole fits of a few pilot trials.
+The current data say nothing of the discounts once theta is known, so one such sum serves all
+trials. Its rows a_m and factors h_m come from whole fits of a few pilot trials.
 """
 
 from __future__ import annotations
@@ -96,7 +96,7 @@ class MixedPrior:
             values, slopes, precisions = (
                 np.nan_to_num(np.stack(field, 1)) for field in zip(*each, strict=True)
             )
-            for place, number in enumerate(active):
+            for place, number in enumerate(active.tolist()):
                 own = centres[number : number + 1], roots[number : number + 1]
                 term = space.study_expansion(trials[number], None, *own, with_values=False)
                 slopes[place, -1] += term.slopes[0]
@@ -109,7 +109,7 @@ class MixedPrior:
             )
             steps, whitened, _ = newton_steps(Expansion(*sums), at[1])
             lengths = np.linalg.norm(steps, axis=1)
-            for place in np.flatnonzero(~(lengths > _NEAR) | (left == 0)):
+            for place in np.flatnonzero(~(lengths > _NEAR) | (left == 0)).tolist():
                 terms = Expansion(values[place], slopes[place], precisions[place])
                 found[active[place]] = Quadratics.of(at[0][place], at[1][place], terms)
             moves = np.vecdot(whitened, steps[:, None]) / np.maximum(lengths / _LONGEST, 1)[:, None]

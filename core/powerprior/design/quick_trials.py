@@ -1,8 +1,8 @@
 """Simulated trials of a numerical model, each judged from a few hundred points.
 
-A point takes one row of the `MixedPrior` by the trial's sketch, and then that row's Gaussian through
-a transport that was fitted to a typical trial. The exact density weighs it. Only a trial near the
-verdict's edge gets more points, and their noise moves a verdict either way alike.
+A point takes one row of the `MixedPrior` by the trial's sketch, and then that row's Gaussian
+through a transport that was fitted to typical trials. The exact density weighs it. Only a trial
+near the verdict's edge gets more points, and their noise moves a verdict either way.
 """
 
 from __future__ import annotations
@@ -121,13 +121,16 @@ class QuickFits:
         centres, roots = trial.sketch.gaussians((self._shares(trial) @ self.prior.powers)[None])
         peak = Peaks(centres, roots, np.zeros(1), np.ones(1, bool))
         cloud = Cloud.around(_Posterior(self.prior, trial.study), peak, 128, 0.05, trial.number % 4)
-        points, weights = np.vstack(cloud.patches[0].points), cloud.masses.ravel() / REPLICATES
+        points, weights = (
+            cloud.patches[0].points.reshape(-1, len(centres[0])),
+            cloud.masses.ravel() / REPLICATES,
+        )
         return Sample(points, weights, sample.discounts, 0.0)
 
     def _values(self, name: str, trial: _Trial, sample: Sample) -> Array:
         space = self.prior.space
         quantity = space.model.named(name, (*space.studies, trial.study))
-        return np.nan_to_num(quantity.function(space.parameters(sample.points)))
+        return np.asarray(np.nan_to_num(quantity.function(space.parameters(sample.points))))
 
     def verdicts(self, success: Success, trials: Sequence[_Trial]) -> Array:
         """Whether each trial succeeds."""

@@ -86,7 +86,7 @@ def _trials(
     trials = []
     for trial in range(count):
         values = [{name: column[trial] for name, column in each.items()} for each in drawn]
-        studies = [
+        studies: list[tuple[Study, ...]] = [
             (arm.model.simulate(own, arm.planned, rng),) if arm.planned else ()
             for arm, own, rng in zip(arms, values, streams, strict=False)
         ]
@@ -95,7 +95,7 @@ def _trials(
 
 
 def _quick_fits(simulation: Simulation, truths: Sequence[TrueValues], full: bool) -> list[Any]:
-    """For a numerical model, what judges its trials and, with `full`, the same without borrowing."""
+    """What judges a numerical model's trials and, with `full`, the same without borrowing."""
     arm = simulation.arms[0]
     if not (len(simulation.arms) == 1 and arm.is_quick):
         return []

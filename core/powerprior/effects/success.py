@@ -479,8 +479,8 @@ class Verdict(Printable):
 
 def rule_for(rule: SuccessLike, *arms: ArmLike | None) -> Success:
     """The rule `within` the model of the only arm, or else as it is."""
-    only, *others = [arm for arm in arms if arm is not None] or [None]
-    if others or not isinstance(only, JointDistribution):
+    given = [arm for arm in arms if arm is not None]
+    if len(given) != 1 or not isinstance(only := given[0], JointDistribution):
         return Success.read(rule)
     return Success.read(rule).within(only.model)
 

@@ -287,7 +287,8 @@ class CrossCheck(Printable):
         if self.other is self.fit:
             return "The fit used no quadrature, so there is none to check."
         first, second = (
-            f"{points if fit.problem.is_numerical else fit.weighted.quadrature} (error {fit.numerical_error:.0e})"
+            (points if fit.problem.is_numerical else str(fit.weighted.quadrature))
+            + f" (error {fit.numerical_error:.0e})"
             for fit, points in ((self.fit, "the fit's points"), (self.other, "new points"))
         )
         verdict = "within" if self.agrees else "MORE THAN"

@@ -141,7 +141,7 @@ class BoundModel(abc.ABC):
     ) -> tuple[float, int] | None:
         """The likelihood-ratio statistic and its degrees of freedom, if the model can search.
 
-        It is for parameters of its own in each group of historical studies, and in any current data.
+        It is for own parameters in each group of historical studies, and in the current data.
         """
         return None
 

@@ -114,7 +114,8 @@ def _estimates(analysis: Analysis) -> Iterator[Block]:
     yield TextTable(["Posterior", *HEADINGS], rows)
     for arm, fit in analysis.arms.items():
         if fit.historical or fit is analysis.fit:
-            caption = f"The {arm_words(arm, fit.model)}'s posterior, beside its prior and its current data."
+            caption = f"The {arm_words(arm, fit.model)}'s posterior, beside its prior"
+            caption += " and its current data."
             yield from picture(caption, plots.posterior, fit, parameter=analysis.question.parameter)
 
 
@@ -170,7 +171,8 @@ def _discounts(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block
 def _sizes(arms: Mapping[str, Fit], parameter: str | None) -> Iterator[Block]:
     for arm, fit in borrowers(arms).items():
         yield Heading(
-            f"{arm_words(arm, fit.model).capitalize()}, for the {fit.model.parameter_name(parameter)}"
+            f"{arm_words(arm, fit.model).capitalize()}, "
+            f"for the {fit.model.parameter_name(parameter)}"
         )
         yield from borrowing(fit, parameter).blocks()
         yield from effective_sample_size(fit.prior).blocks()

@@ -27,6 +27,10 @@ _COLLINEAR = 1e-9
 _FARTHEST = 1e6  # a column's mean, in its SDs
 
 
+def _as_tuple(studies: Sequence[PatientRows]) -> tuple[PatientRows, ...]:
+    return tuple(studies)
+
+
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Coding:
     """The categories, reference levels and centres that a formula takes from some studies.
@@ -50,7 +54,7 @@ class Coding:
     """
 
     formula: Formula
-    studies: Sequence[PatientRows] = attrs.field(converter=tuple)
+    studies: Sequence[PatientRows] = attrs.field(converter=_as_tuple)
     sizes: str | None = None
     has_intercept: bool = True
 
@@ -209,7 +213,7 @@ class Coding:
 
     @functools.cached_property
     def moments(self) -> tuple[Array, Array]:
-        """The columns' means over all patients, and their covariances. With no intercept, about 0."""
+        """The columns' means and covariances over all patients. With no intercept, about 0."""
         return self._moments([self._filled])
 
     def _moments(self, groups: Sequence[Sequence[PatientRows]]) -> tuple[Array, Array]:
@@ -248,7 +252,8 @@ class Coding:
         named = list(zip(names, [*historical, *current], strict=True))
         for name, study in named:
             if count := study.incomplete:
-                yield f"Left out of {name} for a missing value: {count:,} of {count + study.count:,} rows."
+                rows = f"{count:,} of {count + study.count:,} rows"
+                yield f"Left out of {name} for a missing value: {rows}."
         named = [(name, study) for name, study in named if study.count]
         if any(study.count for study in current):
             groups = [*([s] for s in self._filled if s not in current), current]
@@ -290,11 +295,12 @@ class Coding:
                 if not (is_free or any(own & other for other in seen[:place] + seen[place + 1 :])):
                     raise InputError(
                         f"{name} shares no level of {column!r} with the other studies: it has "
-                        f"{_listed(levels, own)}, and they have {_listed(levels, set().union(*seen) - own)}. "
+                        f"{_listed(levels, own)}, and they have "
+                        f"{_listed(levels, set().union(*seen) - own)}. "
                         f"Give them the same labels, or list all in C({column}, levels=[...])"
                     )
                 if absent := set(range(len(levels))) - own:
-                    yield f"In {name} no patient has the level {_listed(levels, absent)} of {column}."
+                    yield f"In {name} no patient has {column} = {_listed(levels, absent)}."
 
 
 def _listed(levels: Sequence[str], places: set[int]) -> str:

@@ -62,8 +62,8 @@ class Formula:
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.text, str):
             raise InputError(f"must be text such as 'y ~ x', got {self.text!r}", field="formula")
-        for field, value in zip(attrs.fields(Formula)[1:], _read(self.text), strict=True):
-            object.__setattr__(self, field.name, value)
+        for name, value in zip([*attrs.fields_dict(Formula)][1:], _read(self.text), strict=True):
+            object.__setattr__(self, name, value)
 
     @functools.cached_property
     def covariates(self) -> dict[str, bool | None]:

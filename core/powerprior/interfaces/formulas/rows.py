@@ -51,7 +51,7 @@ class PatientRows(Study):
     by_column: dict[str, Array] = attrs.field(converter=_by_name)
     response: tuple[Array, ...] = attrs.field(converter=_each)
     row_weights: Array = attrs.field(converter=_frozen)
-    orders: dict[str, Sequence[str]] = attrs.Factory(dict)
+    orders: Mapping[str, Sequence[str]] = attrs.Factory(dict)
     incomplete: int = 0
 
     @classmethod
@@ -193,9 +193,9 @@ def _column(name: str, given: Any, is_text: bool | None, length: int | None) -> 
             cause = f"is the text {found[code]!r}; make it a number, or write C({name}) for labels"
             raise InputError(cause, field=name, row=int(np.argmax(codes == code)) + 1)
         return np.array([*map(label_of, found), ""])[codes]
-    for code, value in enumerate(found):
-        if are_labels[code] or not isinstance(value, numbers.Real | np.bool_ | str):
-            fields.in_row(fields.as_real, name, int(np.argmax(codes == code)) + 1, value)
+    for place, value in enumerate(found):
+        if are_labels[place] or not isinstance(value, numbers.Real | np.bool_ | str):
+            fields.in_row(fields.as_real, name, int(np.argmax(codes == place)) + 1, value)
     plain = np.array([*(np.nan if isinstance(x, str) else float(x) for x in found), np.nan])
     return _column(name, plain[codes], False, length)
 

@@ -94,7 +94,7 @@ class Atlas(BoundModel):
         return cls(exact, tuple(current), is_normalized, typical, quadratics)
 
     @property
-    def model(self) -> Any:  # type: ignore[override]
+    def model(self) -> Any:
         return self.exact.model
 
     @property
@@ -142,7 +142,7 @@ class Atlas(BoundModel):
         remainders = totals - self._sketched(self.rows)
         masses = np.array([station.log_measure for station in self.stations]) + totals @ self._signs
         level = np.exp(masses - log_sum(masses)) @ remainders
-        # A row need be matched only as closely as its mass calls for, but must not seem to have any.
+        # A row is matched as closely as its mass calls for. One that has none must not gain any.
         deficits = (masses.max() - masses).clip(0, 1e100)
         slack = np.minimum(self.aim / 100 * np.exp(0.8 * np.minimum(deficits, 100)), deficits / 10)
         variances = self._gaps.var(axis=1, ddof=1) / REPLICATES + slack**2
@@ -208,7 +208,10 @@ class Atlas(BoundModel):
         sums /= sums.sum(axis=1, keepdims=True)
         sums = np.vstack([sums, np.tile(sums.mean(axis=0), (count, 1))])
         return Mixing(
-            found, *map(np.concatenate, zip(own, whole, strict=True)), np.hstack([-found, sums])
+            found,
+            np.append(own[0], whole[0]),
+            np.append(own[1], whole[1]),
+            np.hstack([-found, sums]),
         )
 
     # Refinement

@@ -119,7 +119,9 @@ class NumericalLikelihood(Likelihood[StudyT]):
             By default the length of the study's longest field.
         """
         values = attrs.asdict(study, recurse=False).values()
-        return max(len(v) if hasattr(v, "__len__") and getattr(v, "ndim", 1) else 1 for v in values)
+        return max(
+            len(v) if hasattr(v, "__len__") and getattr(v, "shape", True) else 1 for v in values
+        )
 
     # Parameters that the studies do not share
 
@@ -187,7 +189,7 @@ class NumericalLikelihood(Likelihood[StudyT]):
     # Derived
 
     @functools.cached_property
-    def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
+    def parameters(self) -> tuple[str, ...]:
         """The parameters' names. The first is the one that results call `theta`."""
         return tuple(self.ranges)
 

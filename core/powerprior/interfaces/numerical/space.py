@@ -156,7 +156,7 @@ class Space:
         return [(study, None) for study in self.current]
 
     def term(self, term: int, points: Array, rough: bool = False) -> Array:
-        """One term at rows of points. It is never below -1e300, and is NaN where it is undefined."""
+        """One term at rows of points. It is at least -1e300, or NaN where it is undefined."""
         with np.errstate(all="ignore"):
             if term == 0:
                 logs = self._checked(self._log_prior(points), len(points), "log_prior")
@@ -167,9 +167,10 @@ class Space:
 
     def log_density(self, powers: Array, points: Array, rough: bool = False) -> Array:
         """`powers` is one row for all the points, or a row for each."""
-        used = np.flatnonzero(np.atleast_2d(powers).any(axis=0))
+        used = np.flatnonzero(np.atleast_2d(powers).any(axis=0)).tolist()
         with np.errstate(over="ignore"):
-            return np.asarray(sum(powers[..., t] * self.term(t, points, rough) for t in used))
+            terms = (powers[..., t] * self.term(t, points, rough) for t in used)
+            return sum(terms, np.zeros(len(points)))
 
     def term_expansion(self, term: int, centres: Array, roots: Array) -> Expansion:
         with np.errstate(all="ignore"):
@@ -279,7 +280,7 @@ class Space:
         return float(value), len(self.axes) - float(np.trace(prior))
 
     def _heavy(self, terms: Sequence[int]) -> Array:
-        powers = np.eye(len(self.historical) + 2)[0]
+        powers: Array = np.eye(len(self.historical) + 2)[0]
         powers[list(terms)] = _HEAVY
         return powers
 
@@ -311,7 +312,7 @@ class Target:
         return self.space.log_density(self.powers, points, rough)
 
     def expansion(self, centres: Array, roots: Array) -> Expansion:
-        expand, used = self.space.term_expansion, np.flatnonzero(self.powers)
+        expand, used = self.space.term_expansion, np.flatnonzero(self.powers).tolist()
         return _summed([(self.powers[t], expand(t, centres, roots)) for t in used], roots)
 
     def is_extreme(self, points: Array) -> Array:

@@ -63,9 +63,8 @@ def _check_names(model: Conjugate, study: Study) -> None:
     for name in "outcome_fields", "observation_fields", "assumptions", "parameters":
         text = getattr(model, name)
         require(not isinstance(text, str), f"{name} must be a tuple: ({text!r},)")
-    for name in filter(
-        None, [*model.outcome_fields, not model.holds_both_arms and model.size_field]
-    ):
+    size_field = None if model.holds_both_arms else model.size_field  # that of a planned study
+    for name in filter(None, [*model.outcome_fields, size_field]):
         require(hasattr(study, name), f"{type(study).__name__} has no field {name!r}")
     if model.supports("sampling"):
         require(len(model.outcome_fields) == 1, "sampling needs one name in outcome_fields")

@@ -31,7 +31,7 @@ class NumericalCase(Case):
         return self.model  # type: ignore[return-value]
 
     @property
-    def informed(self) -> None:  # type: ignore[override]
+    def informed(self) -> None:
         return None
 
     @functools.cached_property
@@ -45,7 +45,7 @@ class NumericalCase(Case):
         return centre + np.random.default_rng(0).standard_normal((7, len(centre))) @ root.T, root
 
     @functools.cached_property
-    def points(self) -> dict[str, Array]:  # type: ignore[override]
+    def points(self) -> dict[str, Array]:
         return self.space.parameters(self.places[0])
 
 
@@ -134,8 +134,8 @@ def rough_likelihood_is_close(case: NumericalCase) -> None:
     """The rough log likelihood is within 0.001 of the exact one."""
     for study in case.studies:
         with given(str(study)):
-            methods = case.numerical.rough_log_likelihood, case.model.log_likelihood
-            agree("the rough log likelihood", *(f(study, case.points) for f in methods), 1e-3)
+            rough = case.numerical.rough_log_likelihood(study, case.points)
+            agree("the rough value", rough, case.model.log_likelihood(study, case.points), 1e-3)
 
 
 @law("simulate or sampling and log_likelihood are not of one model, or a constant is missing")

@@ -114,7 +114,7 @@ def main(first, last):
         try:
             error, finer, difference, seconds = checked(seed)
             verdict = (
-                "MISS" if difference > error + finer / 3 else "rough" if error > 3e-3 else "ok"
+                "MISS" if difference > np.hypot(error, finer) else "rough" if error > 3e-3 else "ok"
             )
             found = f"stated {error:.1e} finer {finer:.1e} off {difference:.1e} in {seconds:.1f} s"
         except InputError as error:  # as when a small study happens to have one arm

@@ -24,7 +24,8 @@ from powerprior.interfaces.kernels import (
     GaussianKernel,
 )
 from powerprior.interfaces.likelihood import Model, Parameters
-from powerprior.interfaces.numerical.likelihood import NumericalLikelihood, Quantity
+from powerprior.interfaces.numerical.definition import Quantity
+from powerprior.interfaces.numerical.likelihood import NumericalLikelihood
 from powerprior.interfaces.study import Check, Layout, Study, with_label
 from powerprior.interfaces.weights import (
     PatientWeights,

@@ -23,7 +23,7 @@ _UNVARIED = 0.25
 
 
 @attrs.frozen(kw_only=True)
-class NormalBaseline:
+class CoefficientBaseline:
     """A number for all parameters, or a mapping for some. Those with no `sd` keep the default."""
 
     mean: Any = fields.each(fields.as_real, None)
@@ -50,7 +50,7 @@ class GaussianPrior:
     @classmethod
     def of(
         cls,
-        baseline: NormalBaseline,
+        baseline: CoefficientBaseline,
         slopes: Sequence[str],
         levels: Sequence[str],
         positive: Mapping[str, float],

@@ -26,7 +26,7 @@ from powerprior.plugin import (
     fields,
     takes_weights,
 )
-from powerprior_regression.baseline import GaussianPrior, NormalBaseline
+from powerprior_regression.baseline import CoefficientBaseline, GaussianPrior
 from powerprior_regression.enrolment import Enrolment, SimulatedRows
 from powerprior_regression.sums import RowSums, merged
 
@@ -62,7 +62,7 @@ class RegressionModel(NumericalLikelihood[PatientRows]):
     _plan_keys: ClassVar[tuple[str, ...]] = "n", "covariates", "allocation"
 
     formula: str = fields.checked(lambda _, text: Formula(text).text)
-    baseline: NormalBaseline = fields.nested(NormalBaseline)
+    baseline: CoefficientBaseline = fields.nested(CoefficientBaseline)
     #: The parameters of which each study has its own.
     separate: tuple[str, ...] | None = fields.checked(_as_separate, None)
     #: "drop" leaves out the rows that have a missing value.

@@ -26,7 +26,8 @@ from powerprior.fitting.inputs import read_studies
 from powerprior.fitting.power_prior import Fit, PowerPrior
 from powerprior.interfaces.bound import Posteriors
 from powerprior.interfaces.likelihood import Model, arm_words
-from powerprior.interfaces.numerical.likelihood import NumericalLikelihood, Quantity
+from powerprior.interfaces.numerical.definition import Quantity
+from powerprior.interfaces.numerical.likelihood import NumericalLikelihood
 from powerprior.interfaces.prediction import drawn_simplex, predictives
 from powerprior.interfaces.study import WEIGHTED, Study, study_names
 from powerprior.interfaces.tabulated import DensityPosteriors

@@ -33,7 +33,7 @@ _UNEVEN = 2.0  # the variance of the points' ratios beyond which a trial gets a 
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-class Sample(NamedTuple):
+class TrialPoints(NamedTuple):
     """Weighted points of one trial's posterior, and the discounts' means."""
 
     points: Array
@@ -42,7 +42,7 @@ class Sample(NamedTuple):
     unevenness: float
 
 
-class _Trial(NamedTuple):
+class _Sketched(NamedTuple):
     """`number` chooses its points, so that their noise is its own."""
 
     study: Study
@@ -51,7 +51,7 @@ class _Trial(NamedTuple):
 
 
 @attrs.frozen(eq=False)
-class _Posterior:
+class _TrialDensity:
     """One trial's, as a cloud takes it."""
 
     prior: MixedPrior
@@ -78,16 +78,16 @@ class QuickFits:
         clouds = [Cloud.around(Target(w, powers), w.peaks(powers), 32, 3e-3, 0) for w in wholes]
         return cls(prior, Transport.mean([cloud.patches[0].transport for cloud in clouds]))
 
-    def trials(self, studies: Sequence[Study], first: int) -> list[_Trial]:
+    def trials(self, studies: Sequence[Study], first: int) -> list[_Sketched]:
         sketches = self.prior.sketches(studies, self.transport.centre, self.transport.root)
-        return list(map(_Trial, studies, sketches, range(first, first + len(studies))))
+        return list(map(_Sketched, studies, sketches, range(first, first + len(studies))))
 
-    def _shares(self, trial: _Trial) -> Array:
+    def _shares(self, trial: _Sketched) -> Array:
         """Each row's probability by the sketch, with a little left for every one."""
         logs = np.nan_to_num(trial.sketch.log_totals(self.prior.powers) + self.prior.log_factors)
         return np.asarray(0.97 * np.exp(logs - log_sum(logs)) + 0.03 / len(logs))
 
-    def samples(self, trials: Sequence[_Trial], count: int) -> list[Sample]:
+    def samples(self, trials: Sequence[_Sketched], count: int) -> list[TrialPoints]:
         """`count` points for each trial."""
         space, powers, dimension = self.prior.space, self.prior.powers, len(self.transport.centre)
         runs = [
@@ -112,27 +112,29 @@ class QuickFits:
         weights = np.exp(logs - log_sum(logs)[:, None])
         means = np.vecdot(self.prior.rows[np.array(rows)].mT, weights[:, None])
         uneven = np.sum(weights**2 / (spread + 0.01 / count), axis=1) - 1
-        return list(map(Sample, points, weights, means, uneven))
+        return list(map(TrialPoints, points, weights, means, uneven))
 
-    def settled(self, trial: _Trial, sample: Sample) -> Sample:
+    def settled(self, trial: _Sketched, sample: TrialPoints) -> TrialPoints:
         """The sample or, if its weights are too uneven, one from the trial's own transport."""
         if sample.unevenness < _UNEVEN:
             return sample
         centres, roots = trial.sketch.gaussians((self._shares(trial) @ self.prior.powers)[None])
         peak = Peaks(centres, roots, np.zeros(1), np.ones(1, bool))
-        cloud = Cloud.around(_Posterior(self.prior, trial.study), peak, 128, 0.05, trial.number % 4)
+        cloud = Cloud.around(
+            _TrialDensity(self.prior, trial.study), peak, 128, 0.05, trial.number % 4
+        )
         points, weights = (
             cloud.patches[0].points.reshape(-1, len(centres[0])),
             cloud.masses.ravel() / REPLICATES,
         )
-        return Sample(points, weights, sample.discounts, 0.0)
+        return TrialPoints(points, weights, sample.discounts, 0.0)
 
-    def _values(self, name: str, trial: _Trial, sample: Sample) -> Array:
+    def _values(self, name: str, trial: _Sketched, sample: TrialPoints) -> Array:
         space = self.prior.space
         quantity = space.model.named(name, (*space.studies, trial.study))
         return np.asarray(np.nan_to_num(quantity.function(space.parameters(sample.points))))
 
-    def verdicts(self, success: Success, trials: Sequence[_Trial]) -> Array:
+    def verdicts(self, success: Success, trials: Sequence[_Sketched]) -> Array:
         """Whether each trial succeeds."""
         model = self.prior.space.model
         claims = {claim: model.parameter(claim.parameter) for claim in success.criteria}
@@ -141,7 +143,7 @@ class QuickFits:
             model.parameters[0]
         }
 
-        def gap(trial: _Trial, sample: Sample) -> float:
+        def gap(trial: _Sketched, sample: TrialPoints) -> float:
             return min(
                 _gap(c, self._values(k, trial, sample), sample.weights) for c, k in claims.items()
             )
@@ -158,7 +160,7 @@ class QuickFits:
                 break
         return met
 
-    def _summaries(self, name: str, trials: Sequence[_Trial]) -> Array:
+    def _summaries(self, name: str, trials: Sequence[_Sketched]) -> Array:
         """Rows of the means, the variances, the intervals' ends and each discount's means."""
         rows = []
         for trial, first in zip(trials, self.samples(trials, _SUMMARY_POINTS), strict=True):
@@ -172,7 +174,7 @@ class QuickFits:
         return np.transpose(rows)
 
     def figures(
-        self, name: str, trials: Sequence[_Trial], truth: Array, alone: QuickFits | None = None
+        self, name: str, trials: Sequence[_Sketched], truth: Array, alone: QuickFits | None = None
     ) -> list[Array]:
         """Those that a simulation reports beside success. `alone` fits without borrowing."""
         mean, variance, low, high, *discounts = self._summaries(name, trials)

@@ -35,7 +35,7 @@ class Setup(Printable):
     simulations: int = fields.count(10_000)
     seed: int = fields.count(0)
     _prior: PowerPrior | None = None
-    _n: float | StudyLike | None = fields.checked(fields.as_snapshot, None)
+    _n: float | StudyLike | None = None
 
     def __attrs_post_init__(self) -> None:
         if self._prior is not None and (self.control or self.treatment):
@@ -43,7 +43,8 @@ class Setup(Printable):
         only = "control" if self.control and not self.treatment else "treatment"
         for alias, name in ("_prior", only), ("_n", f"n_{only}"):
             if getattr(self, alias) is not None:
-                object.__setattr__(self, name, getattr(self, alias))
+                given = getattr(self, alias)
+                object.__setattr__(self, name, given if name == only else fields.as_snapshot(name, given))
                 object.__setattr__(self, alias, None)
         priors = [each for each in (self.control, self.treatment) if isinstance(each, PowerPrior)]
         if any(prior.model.holds_both_arms for prior in priors):

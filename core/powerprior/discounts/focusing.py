@@ -89,7 +89,7 @@ def focused_atlas(problem: Problem, explorer: Explorer, normalized: bool, of_the
             drawn_for = atlas.weights(nodes)
         errors, count = atlas.errors(nodes, of_theta), len(atlas.stations)
         measured = attrs.evolve(atlas, error=errors.total)
-        if errors.total <= aim or atlas.work > 3 * exact.most_work:
+        if errors.total <= aim or atlas.work > 2 * exact.most_work:
             break
         if errors.interpolation > aim / 2.5 and count < _MOST_STATIONS:
             atlas = atlas.extended(nodes, max(count // 2, 3))

@@ -91,7 +91,7 @@ class _Spline:
         return np.asarray(self(w) - self.bins.zoom.log_slope(w))
 
 
-class _Fitted:
+class _Logspline:
     """The spline with so many pieces that has the same sums as the masses in the bins."""
 
     def __init__(self, masses: Array, pieces: int) -> None:
@@ -175,9 +175,9 @@ def smoothed(axis: Axis, bins: Bins, replicates: Array, rivals: Array, aim: floa
         values = np.clip(axis.change(origin, places), -1e140, 1e140)
     gaps, count = np.vstack([replicates, rivals]) - masses, len(replicates)
     masses = _without_negatives(masses)
-    fitted = _Fitted(masses, _PIECES[0])
+    fitted = _Logspline(masses, _PIECES[0])
     for pieces in _PIECES[1:]:
-        finer = _Fitted(masses, pieces)
+        finer = _Logspline(masses, pieces)
         changes = np.vstack([fitted.changes(gaps), finer.masses - fitted.masses])
         slopes, sd = figure_slopes(values, fitted.masses)
         shifts, unseen = changes @ slopes, _unseen(values, fitted.masses)

@@ -41,7 +41,7 @@ class ParameterGrid:
         draws = case.draws(hyper, 2000)
         supports = {name: case.model.marginal(hyper, name).support() for name in draws}
         shares = case.model.simplex or case.simplex(hyper)
-        space = _Space.of({name: supports[name] for name in case.model.parameters}, shares)
+        space = _Coordinates.of({name: supports[name] for name in case.model.parameters}, shares)
         free = space.unbound(draws)
         free = free[:, np.isfinite(free).all(axis=0)]
         if len(free) not in _AXES:
@@ -59,7 +59,7 @@ class ParameterGrid:
             {k: x[inside] for k, x in points.items()}, *(x[inside] for x in (logs, coarse, far))
         )
 
-    def integrate(self, log_function: Callable[[Parameters], Values]) -> Cloud:
+    def integrate(self, log_function: Callable[[Parameters], Values]) -> ImportanceCloud:
         logs = log_function(self.points) + self.log_volumes
         logs = np.where(self.far & ~np.isfinite(logs), -np.inf, logs)  # overflow, with no mass
         log_total = float(special.logsumexp(logs))
@@ -67,11 +67,11 @@ class ParameterGrid:
         weights = np.exp(logs - log_total)
         kept = weights > 1e-16
         points = {name: values[kept] for name, values in self.points.items()}
-        return Cloud(log_total, points, weights[kept], (weights * self.coarse)[kept])
+        return ImportanceCloud(log_total, points, weights[kept], (weights * self.coarse)[kept])
 
 
 @attrs.frozen(eq=False)
-class Cloud:
+class ImportanceCloud:
     """An integral over the parameters, and the weighted points that make it up."""
 
     log_total: float
@@ -87,7 +87,7 @@ class Cloud:
         confirm(what, claimed, mean, abs(coarse / self.coarse_weights.sum() - mean))
 
 
-def joint_cloud(case: Case, hyper: Hyper) -> Cloud:
+def joint_cloud(case: Case, hyper: Hyper) -> ImportanceCloud:
     return ParameterGrid.around(case, hyper).integrate(
         functools.partial(case.model.log_joint, hyper)
     )
@@ -101,14 +101,14 @@ def confirm(what: str, claimed: Values, integral: float, error: float) -> None:
 
 
 @attrs.frozen
-class _Space:
+class _Coordinates:
     """Coordinates without bounds: logs, logits, and log ratios for shares that add to 1."""
 
     axes: dict[str, Axis]
     shares: tuple[str, ...]
 
     @classmethod
-    def of(cls, supports: dict[str, tuple[float, float]], shares: tuple[str, ...]) -> _Space:
+    def of(cls, supports: dict[str, tuple[float, float]], shares: tuple[str, ...]) -> _Coordinates:
         return cls({k: Axis(*ends) for k, ends in supports.items() if k not in shares}, shares)
 
     def unbound(self, values: Parameters) -> Array:

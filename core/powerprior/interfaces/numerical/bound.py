@@ -25,7 +25,7 @@ from powerprior.distributions.mixture import Limits
 from powerprior.distributions.smoothed import Smoothed
 from powerprior.errors import UnsupportedError
 from powerprior.interfaces.bound import BoundModel, Posteriors
-from powerprior.interfaces.numerical.likelihood import Numerical
+from powerprior.interfaces.numerical.definition import Numerical
 from powerprior.interfaces.numerical.space import Space, Target, remembered
 from powerprior.interfaces.study import Study
 from powerprior.numerics.replicates import REPLICATES, errors_of

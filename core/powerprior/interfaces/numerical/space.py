@@ -23,13 +23,13 @@ from powerprior.cubature.points import normal_points
 from powerprior.cubature.quadratics import Quadratics
 from powerprior.errors import ImproperError, InputError, PluginError
 from powerprior.interfaces.bound import DensityAt
-from powerprior.interfaces.numerical.likelihood import MOST_PARAMETERS, MOST_ROWS, Numerical
+from powerprior.interfaces.numerical.definition import MOST_PARAMETERS, MOST_ROWS, Numerical
 from powerprior.interfaces.study import Study
 
 T = TypeVar("T")
 
 _CELLS = 2**22  # points times rows that a model gets at once
-_OVERHEAD = 100  # the work of one point beside its likelihood, in rows
+_OVERHEAD = 300  # the work of one point beside its likelihood, in rows
 _HEAVY = 1e4  # a weight beside which the baseline is nothing, and yet keeps the peak finite
 _SCATTERED, _STARTS = 64, 12
 

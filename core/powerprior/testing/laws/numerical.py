@@ -14,7 +14,7 @@ import numpy as np
 from powerprior.basics.arrays import Array
 from powerprior.cubature.peaks import by_differences
 from powerprior.fitting.power_prior import PowerPrior, fit
-from powerprior.interfaces.numerical.likelihood import Numerical
+from powerprior.interfaces.numerical.definition import Numerical
 from powerprior.interfaces.numerical.space import Space
 from powerprior.testing.case import PART, Case, rows
 from powerprior.testing.law import EXACT, Skip, agree, agree_on_average, given, law, require

@@ -17,7 +17,7 @@ from powerprior.interfaces.conjugate import Conjugate
 from powerprior.interfaces.likelihood import Parameters
 from powerprior.interfaces.study import Study
 from powerprior.testing.case import PART, Case, with_each_number
-from powerprior.testing.integration import Cloud, ParameterGrid
+from powerprior.testing.integration import ImportanceCloud, ParameterGrid
 from powerprior.testing.law import EXACT, INTEGRATED, Skip, agree, given, law, require
 
 
@@ -135,7 +135,7 @@ def evidence_matches_integration(case: Case) -> None:
         both.confirm_total("log C(a) + log m(D | a)", log_c + log_m)
 
 
-def _integral(case: Case, studies: list[Study], weights: list[float]) -> Cloud:
+def _integral(case: Case, studies: list[Study], weights: list[float]) -> ImportanceCloud:
     model, start = case.model, case.model.initial()
 
     def log_function(at: Parameters) -> Values:

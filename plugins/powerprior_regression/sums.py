@@ -18,6 +18,7 @@ from powerprior.plugin import Array
 
 _TILE, _WIDTH = 2**15, 1024
 _TOPS = {4: 60, 8: 300}  # the largest exponents that leave room for sums, by the bytes of a float
+_POISSON = 1e-15  # a smaller dispersion changes nothing, and mu / r would underflow
 _ROUGHEST = 100.0  # single precision serves rows that weigh less
 
 
@@ -160,10 +161,16 @@ class PoissonSums(RowSums):
     """sum_ij exposure_ij exp(eta_i + level_j)."""
 
     def _sum(self, b: Array, values: Array, rough: bool) -> Array:
-        by_level = np.zeros((len(b), self.amounts.shape[1]))
+        levels = b[:, len(self.design) :]
+        by_level, rest = np.zeros(levels.shape), np.zeros(len(b))
         for points, _, eta, amounts in self._tiles(b, rough):
-            by_level[points] += _exp(eta) @ amounts
-        return np.asarray(np.vecdot(by_level, _exp(b[:, len(self.design) :].copy())))
+            if eta.max() > _TOPS[eta.itemsize]:  # a low level may make up for it
+                far = eta.max(axis=1) > _TOPS[eta.itemsize]
+                whole = _exp(eta[far, :, None] + levels[points][far, None])
+                rest[points][far] += np.sum(whole * amounts, axis=(1, 2))
+                eta[far] = -np.inf
+            by_level[points] += np.exp(eta, out=eta) @ amounts
+        return np.asarray(rest + np.vecdot(by_level, _exp(levels.copy())))
 
     def _slopes(self, eta: Array, values: Array) -> tuple[Array, Array]:
         means = self.amounts * _exp(eta)
@@ -186,7 +193,7 @@ class NegativeBinomialSums(RowSums):
         return counts[counts > 0], np.bincount(places, self.amounts[:, 0])[counts > 0]
 
     def _sum(self, b: Array, values: Array, rough: bool) -> Array:
-        (counts, weights), size = self._distinct, 1 / values[:, -1:]
+        (counts, weights), size = self._distinct, 1 / np.maximum(values[:, -1:], _POISSON)
         rising = special.gammaln(counts) - special.betaln(counts, size) - counts * np.log(size)
         total, levels = -rising @ weights, b[:, -1:] - np.log(size)
         # r multiplies the rounding of log(1 + mu / r), which the slower log1p spares.

@@ -19,11 +19,13 @@ import numpy as np
 
 from powerprior.basics.arrays import Array, log_sum
 from powerprior.cubature.peaks import Peaks
-from powerprior.cubature.points import normal_points, one_replicate
+from powerprior.cubature.points import normal_points, one_replicate, stretched
 from powerprior.cubature.transport import Layer, Transport
 from powerprior.errors import ToleranceError
 from powerprior.numerics.replicates import REPLICATES, errors_of
 
+#: A transport with more misfit than this says little about the tails.
+POOR = 0.03
 _MOST_ROUNDS = 12
 _MOST_LAYERS = 3
 _CHECKED = 32  # points at which a rough density is set against the exact one
@@ -105,13 +107,15 @@ class Cloud:
 
     def _fitted(self, starts: Sequence[Transport], count: int, misfit: float) -> Cloud:
         dimension, patches, spent = self.peaks.centres.shape[1], [], self.evaluations
-        z, weights = normal_points(dimension, count, self.seed, self.run)
+        usual = normal_points(dimension, count, self.seed, self.run)
         affordable = min(_TRAINING_WORK / self.density.cost, 2**14)
         wanted = max(count, min(8 * dimension**2, affordable), _PROBE)
         training = min(2 ** round(math.log2(wanted)), 2**14)
         for place, start in enumerate(starts):
             share = functools.partial(self.log_share, place)
             transport, left, used = _fit(share, start, training, misfit, self.seed + _TRAINING)
+            # What a poor transport misses lies some way out, as in the mouth of a funnel.
+            z, weights = stretched(*usual, 1 + min(3 * left, 0.2)) if left > POOR else usual
             points, logs = transport(z.reshape(-1, dimension))
             with np.errstate(all="ignore"):
                 ratios = _log_ratios(share, points, logs, self.precision).reshape(weights.shape)

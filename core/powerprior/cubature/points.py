@@ -59,3 +59,9 @@ def widened(scores: Array) -> tuple[Array, Array]:
     points = (grown - 1 / grown) * (scale / bend / 2)
     logs = (np.vecdot(scores, scores) - np.vecdot(points, points)) / 2
     return points, np.exp(logs) * ((grown + 1 / grown) / 2).prod(axis=-1)
+
+
+def stretched(points: Array, weights: Array, factor: float) -> tuple[Array, Array]:
+    """Replicates spread further by this factor, and weighted back."""
+    weights = weights * np.exp((1 - factor**2) * np.vecdot(points, points) / 2)
+    return points * factor, weights / weights.sum(axis=1, keepdims=True)

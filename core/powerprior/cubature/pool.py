@@ -18,7 +18,7 @@ import numpy as np
 
 from powerprior.basics.arrays import Array
 from powerprior.basics.axes import Axis
-from powerprior.cubature.cloud import Cloud
+from powerprior.cubature.cloud import POOR, Cloud
 from powerprior.cubature.points import normal_points
 from powerprior.distributions.smoothed import Bins, Smoothed, smoothed
 from powerprior.numerics.replicates import REPLICATES
@@ -98,9 +98,12 @@ class Pools:
             self._patches(), self._base(count), strict=True
         ):
             patch, shares = self.clouds[index].patches[own], masses.sum(axis=1, keepdims=True)
-            corrections = masses - shares * patch.weights
-            parts.append((index, _on(place, points), weights, shares))
-            parts.append((index, _on(place, patch.points), corrections, np.ones((1, 1))))
+            base, seen, standing = _on(place, points), _on(place, patch.points), patch.weights
+            if patch.misfit > POOR:
+                taper = _taper(seen, masses)
+                weights, standing = weights * taper(base), standing * taper(seen)
+            parts.append((index, base, weights, shares))
+            parts.append((index, seen, masses - shares * standing, np.ones((1, 1))))
         sizes = np.abs(mixing.weights[0])
         bins = Bins.around(
             np.concatenate([places[0] for _, places, _, _ in parts]),
@@ -138,6 +141,20 @@ class Pools:
 
 def _always(weights: Array, column: int) -> Mixing:
     return Mixing(weights)
+
+
+def _taper(places: Array, masses: Array) -> Callable[[Array], Array]:
+    """A factor for q in both terms. It fades where f has no mass, since q there is only noise."""
+    order = np.argsort(places, axis=None)
+    below = masses.ravel()[order].cumsum()
+    levels = np.array([0.002, 0.5, 0.998]) * below[-1]
+    low, middle, high = places.ravel()[order[below.searchsorted(levels)]]
+
+    def taper(at: Array) -> Array:
+        reach = np.where(at < middle, middle - low, high - middle) * 1.3 + 1e-300
+        return np.asarray(1 / (1 + (np.minimum(np.abs(at - middle), 1e9 * reach) / reach) ** 8))
+
+    return taper
 
 
 def _on(place: Callable[[Array], Array] | int, points: Array) -> Array:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
+from powerprior.numerics.replicates import with_spare_margin
 from powerprior.basics.arrays import Array
 from powerprior.discounts.problem import Problem, Settings
 from powerprior.interfaces.numerical.atlas import Atlas, Nodes
@@ -88,7 +89,7 @@ def focused_atlas(problem: Problem, explorer: Explorer, normalized: bool, of_the
             nodes = explorer.nodes(atlas)
             drawn_for = atlas.weights(nodes)
         errors, count = atlas.errors(nodes, of_theta), len(atlas.stations)
-        measured = attrs.evolve(atlas, error=errors.total)
+        measured = attrs.evolve(atlas, error=with_spare_margin(errors.total, aim))
         if errors.total <= aim or atlas.work > 2 * exact.most_work:
             break
         if errors.interpolation > aim / 2.5 and count < _MOST_STATIONS:

@@ -22,6 +22,11 @@ def errors_of(gaps: Sequence[Array] | Array) -> Array:
     return np.asarray(_MARGIN * np.sqrt(variances))
 
 
+def with_spare_margin(error: float, aim: float) -> float:
+    """Half as much again, as far as the aim has room. Few replicates may agree by chance."""
+    return max(error, min(1.5 * error, aim))
+
+
 def figure_slopes(values: Array, masses: Array) -> tuple[Array, float]:
     """How mass added at each value moves the mean, the SD and three quantiles; and the SD.
 

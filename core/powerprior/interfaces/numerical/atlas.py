@@ -172,7 +172,7 @@ class Atlas(BoundModel):
     def deviations(self, rows: Array) -> Array:
         """Each replicate's change in the log integrand at each row."""
         emulator = self._fit.emulator
-        return emulator.at(self._features(rows), emulator.solved(self._gaps)).clip(-1, 1)
+        return emulator.at(self._features(rows), emulator.solved(self._gaps)).clip(-0.9, 1)
 
     def weights(self, nodes: Nodes) -> Array:
         """The nodes' posterior probabilities."""

@@ -28,7 +28,7 @@ from powerprior.interfaces.bound import BoundModel, Posteriors
 from powerprior.interfaces.numerical.definition import Numerical
 from powerprior.interfaces.numerical.space import Space, Target, remembered
 from powerprior.interfaces.study import Study
-from powerprior.numerics.replicates import REPLICATES, errors_of
+from powerprior.numerics.replicates import REPLICATES, errors_of, with_spare_margin
 
 AIM = 3e-3
 #: The misfit at which the first points as a rule reach that aim.
@@ -199,7 +199,8 @@ class RowPosteriors(Posteriors):
         gaps, lost = self._evidence_gaps
         theta = self.mixed(weights, self.bound.model.parameters[0])
         shares = np.bincount(self._distinct[1].ravel(), weights, len(lost))
-        return max(theta.numerical_error, float(errors_of(gaps) @ shares)) + float(lost @ shares)
+        error = max(theta.numerical_error, float(errors_of(gaps) @ shares)) + float(lost @ shares)
+        return with_spare_margin(error, self.bound.aim)
 
     def marginal(self, parameter: str) -> Smoothed:
         if len(rows := self._distinct[0]) > 1:

@@ -31,6 +31,7 @@ T = TypeVar("T")
 _CELLS = 2**22  # points times rows that a model gets at once
 _OVERHEAD = 300  # the work of one point beside its likelihood, in rows
 _HEAVY = 1e4  # a weight beside which the baseline is nothing, and yet keeps the peak finite
+_FAR_GAIN = 20.0  # in log likelihood, from a point to the peak
 _SCATTERED, _STARTS = 64, 12
 
 
@@ -267,9 +268,24 @@ class Space:
     def quadratics(self, powers: Array) -> Quadratics:
         """Every term, expanded at the highest peak for these powers."""
         centres, roots = self.peaks(powers).take([0])[:2]
-        terms = (self.term_expansion(term, centres, roots) for term in range(len(powers)))
+        terms = [self.term_expansion(term, centres, roots) for term in range(len(powers))]
+        for term in range(1, len(self.historical) + 1):
+            terms[term] = self._no_higher(term, terms[term])
         joined = Expansion(*map(np.concatenate, zip(*terms, strict=True)))
         return Quadratics.of(centres[0], roots[0], joined)
+
+    def _no_higher(self, term: int, expansion: Expansion) -> Expansion:
+        """Bent along its slope to peak no higher than the term, as it would from far away."""
+        (value,), (slope,), (precision,) = expansion
+        if not np.isfinite(precision).all():
+            return expansion
+        curvatures, axes = np.linalg.eigh(precision)
+        promised = np.square(slope @ axes) @ (1 / np.maximum(curvatures, 1e-12)) / 2
+        if not promised > _FAR_GAIN:
+            return expansion
+        gain = max(self.most_likely([term])[0] - value, _FAR_GAIN)
+        bend = max(1 / gain - 1 / promised, 0) / 2 * np.outer(slope, slope)
+        return expansion._replace(precisions=expansion.precisions + bend)
 
     def most_likely(self, terms: Sequence[int]) -> tuple[float, float]:
         """The largest sum of these terms, and how many parameters they determine."""

@@ -9,6 +9,7 @@ nav:
   - Getting started: index.md
   - The method: method.md
   - Models: models.md
+  - Regression and survival: regression.md
   - Discount rules: discounts.md
   - Treatment effects: effects.md
   - How much was borrowed: borrowing.md
@@ -19,6 +20,7 @@ nav:
   - Reports: report.md
   - JSON: json.md
   - Writing a plugin: plugins.md
+  - Writing a numerical model: numerical-models.md
   - More for plugin authors: plugin-tools.md
   - The conformance suite: conformance.md
   - Numerical accuracy: accuracy.md

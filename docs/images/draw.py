@@ -53,8 +53,19 @@ def stents():
     return {"drift": pp.plots.drift(design, ax=axes())}
 
 
+def melanoma():
+    examples = HERE.parent / "examples"
+    trial = pp.Trial(historical=examples / "e1684.csv", current=examples / "e1690.csv")
+    formula = "Surv(failtime, failcens) ~ treatment + sex + age + node_bin"
+    fit = trial.fit(pp.model("piecewise-exponential", formula=formula), discount=0.5)
+    return {
+        "coefficients": pp.plots.coefficients(fit, ax=axes(4)),
+        "survival": pp.plots.survival(fit, ax=axes()),
+    }
+
+
 def main(folder=HERE):
-    for name, ax in (vaccine() | conflict() | stents()).items():
+    for name, ax in (vaccine() | conflict() | stents() | melanoma()).items():
         path = folder / f"{name}.png"
         ax.figure.savefig(path, dpi=180 if name == "tipping" else 110)
         with Image.open(path) as image:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from matrix import regressions
 from matrix.cells import COUNTS, MODELS, RULES, missing
 from matrix.features import FEATURES, refusal_of
 from matrix.run import Cell, names
@@ -61,6 +62,23 @@ def test_a_cell_agrees_with_the_oracle(name):
     assert refusal_of(cell) or set(cell.seconds) == set(FEATURES)
 
 
+def regression_sample(seed=0):
+    """Each rule once, with the models in turn. Two studies only where the grid is small."""
+    rng, cells = random.Random(seed), regressions.names()
+    rules = sorted({name.split("/")[1] for name in cells})
+    rng.shuffle(rules)
+    return [
+        f"{model}/{rule}/{2 if model in ('logistic', 'poisson-regression') else 1}"
+        for rule, model in zip(rules, itertools.cycle(regressions.REGRESSIONS))
+    ]
+
+
+@pytest.mark.parametrize("name", regression_sample())
+@pytest.mark.slow
+def test_a_regression_agrees_with_a_grid(name):
+    assert regressions.misses(name) == []
+
+
 def test_the_sample_has_every_model_rule_and_count():
     analysed = [name.split("/") for name in SAMPLE if not refusal_of(Cell(name))]
     models, rules, counts = map(set, zip(*analysed, strict=True))
@@ -70,7 +88,10 @@ def test_the_sample_has_every_model_rule_and_count():
 
 def test_the_matrix_has_every_registered_model_rule_and_option():
     # In a process of its own, since other tests register models and rules.
-    script = "from matrix.cells import missing; print(missing())"
+    script = (
+        "from matrix.cells import *; from matrix.regressions import REGRESSIONS;"
+        "print(missing(MODELS | REGRESSIONS, RULES))"
+    )
     path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment).strip() == b"[]"
@@ -94,7 +115,7 @@ def test_a_figure_just_outside_its_error_is_a_miss():
     assert len(cell.misses) == 2
 
 
-@pytest.mark.parametrize("module", ["families", "priors", "posterior"])
+@pytest.mark.parametrize("module", ["families", "grids", "priors", "posterior"])
 def test_the_oracle_imports_nothing_from_the_package(module):
     tree = ast.parse((TESTS / "matrix" / f"{module}.py").read_text("utf-8"))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]

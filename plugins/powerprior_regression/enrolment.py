@@ -86,6 +86,12 @@ class Enrolment(Study):
             np.vstack([coding.matrix(s, k) for s in sources])
             for k in ((0, 1) if allocation else (None,))
         ]
+        spreads = np.ptp(np.vstack(matrices), axis=0)
+        for name in np.array(coding.names)[spreads == 0].tolist():
+            raise InputError(
+                f"every planned patient would have the same {name}. Only an arm that is the "
+                "formula's first term is allocated; give other terms varied covariates"
+            )
         weights = np.concatenate([coding.weights(source) for source in sources])
         return columns, np.array(matrices), weights.cumsum() / weights.sum(), allocation
 

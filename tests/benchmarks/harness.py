@@ -30,7 +30,7 @@ def has_peer(package):
     return bool(shutil.which("Rscript")) and run_r(script) == "TRUE"
 
 
-def peer_seconds(package, call, setup="", repeats=7, number=1):
+def peer_seconds(package, call, setup="", repeats=7, number=1, warm=True):
     """As `seconds`, for an R expression. None if the package is not installed."""
     if not has_peer(package):
         return None
@@ -41,7 +41,7 @@ def peer_seconds(package, call, setup="", repeats=7, number=1):
             start <- Sys.time(); for (i in seq_len({number})) once()
             as.numeric(Sys.time() - start, units = "secs") / {number}
         }}
-        invisible(capture.output({{ once(); times <- replicate({repeats}, timed()) }}))
+        invisible(capture.output({{ {"once();" * warm} times <- replicate({repeats}, timed()) }}))
         cat(median(times))
     """
     return float(run_r(script).split()[-1])

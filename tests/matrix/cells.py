@@ -244,7 +244,7 @@ RULES = {
 }
 
 
-def missing(models=MODELS, rules=RULES):
+def missing(models, rules):
     """Each registered model, rule or quadrature rule, or option of one, that no entry uses."""
     used = [model.built for model in models.values()]
     for rule in rules.values():

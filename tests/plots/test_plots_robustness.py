@@ -175,6 +175,6 @@ def test_without_axes_a_figure_is_made_only_for_good_input():
 def test_the_manuals_images_are_drawn(tmp_path):
     runpy.run_path(str(DOCS / "images" / "draw.py"))["main"](tmp_path)
     drawn = {path.name for path in tmp_path.iterdir()}
-    assert len(drawn) == 6
+    assert len(drawn) == 8
     assert all(f"(images/{name})" in (DOCS / "plots.md").read_text("utf-8") for name in drawn)
     assert all((DOCS / "images" / name).exists() for name in drawn)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import powerprior as pp
+from matrix.regressions import REGRESSIONS
 from powerprior import plugin
 from powerprior.errors import InputError, UndefinedError
 from powerprior_binomial.binomial import BetaBinomial
@@ -70,7 +71,8 @@ def model_of(name):
 
 
 def test_every_model_is_here():
-    assert set(MODELS) == set(pp.models())
+    # The matrix gives every regression's first study weights.
+    assert {*MODELS, *(each.name for each in REGRESSIONS.values())} == set(pp.models())
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -51,9 +51,10 @@ def test_a_new_plugin_passes_untouched(here, install, monkeypatch, capsys, name)
     exec(re.search("```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[1], {})
 
 
+@pytest.mark.parametrize("kind", [[], ["--numerical"]], ids=["conjugate", "numerical"])
 @pytest.mark.slow
-def test_a_new_plugin_passes_its_own_tests(here, install, tmp_path):
-    main(["new-plugin", "own-tests"])
+def test_a_new_plugin_passes_its_own_tests(here, install, tmp_path, kind):
+    main(["new-plugin", "own-tests", *kind])
     install("own-tests", module="powerprior_own_tests")
     folder = here / "powerprior-own-tests"
     paths = {"PYTHONPATH": os.pathsep.join(map(str, [folder, tmp_path / "site"]))}

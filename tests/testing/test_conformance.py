@@ -23,8 +23,9 @@ from powerprior.testing import check, conformance_tests, registered
 from powerprior.testing.distribution_checks import check_distribution
 from powerprior.testing.law import Broken
 from powerprior.testing.laws.quadrature import Decay
-from powerprior.testing.runner import MODEL_LAWS, OTHER_LAWS, _suite
+from powerprior.testing.runner import MODEL_LAWS, NUMERICAL_LAWS, OTHER_LAWS, _suite
 from powerprior_poisson.poisson import Poisson
+from support import wrong_numerical  # noqa: F401
 from support.wrong_plugins import WRONG, ObservedIsTheCount, RateForScale
 
 (EXAMPLE,) = Poisson.examples()
@@ -45,6 +46,7 @@ def test_installed_plugins_conform(name):
     skipped = {result.detail for result in found.results if result.status != "passed"}
     if len({result.example for result in found.results}) == 1:
         reasons = "does not provide", "no limit", "is no prior", "does not need the factors"
+        reasons += ("has no own_parameters",)
         reasons += ("refuses every integrand",) * (name == "contour")  # it needs a model's kernels
         assert all(any(reason in why for reason in reasons) for why in skipped), skipped
 
@@ -60,7 +62,7 @@ def test_each_wrong_plugin_is_caught_by_its_law(wrong):
 
 def test_every_law_catches_something():
     others = [law for _, laws in OTHER_LAWS.values() for law in laws]
-    assert {law.name for law in [*MODEL_LAWS, *others]} == set(WRONG.values())
+    assert {law.name for law in [*MODEL_LAWS, *NUMERICAL_LAWS, *others]} == set(WRONG.values())
 
 
 def test_every_optional_capability_is_named_by_a_law():

@@ -14,6 +14,7 @@ import numpy as np
 from powerprior import registry
 from powerprior.basics.arrays import Array, Values
 from powerprior.basics.scales import Scale
+from powerprior.comparing.one_effect import require_one_effect, require_same_interactions
 from powerprior.discounts.problem import Problem
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.mixture import Mixture
@@ -29,13 +30,6 @@ from powerprior.interfaces.study import Study, study_names
 #: Two models' estimates from one study count as equal within this share, which allows for rounding.
 _SAME = 1e-3
 _NEGLIGIBLE = 1e-12
-#: For the `meaning` of a regression's coefficient, that of the arms' parameter which it compares.
-_COMPARED = {
-    "coefficient": "mean",
-    "log odds ratio": "probability",
-    "log rate ratio": "rate",
-    "log hazard ratio": "hazard",
-}
 _Map = Callable[[Distribution], Distribution]
 
 
@@ -170,7 +164,9 @@ def common_question(
         scale = scale or (getattr(whole[0], "ratio", None) or "difference").replace(" ", "-")
     has_scale = scale or (success is not None and Success.read(success).arms == 2)
     question = Question.of(2 if has_scale else arms, success, scale, parameter)
-    question.within(whole[0])  # refuses a scale once, and not in every row
+    own = question.within(whole[0])  # refuses a scale once, and not in every row
+    for name in {whole[0].parameter(each) for each in own.parameters}:
+        require_same_interactions(whole, whole[0].ratio_term(name) or name, arms == 2)
     return question
 
 
@@ -180,7 +176,7 @@ def on_one_scale(readings: Mapping[str, ModelInput]) -> dict[str, ModelInput]:
     named = {label: _recognized(reading, distinct) for label, reading in readings.items()}
     for (label, first), (other_label, other) in itertools.pairwise(named.items()):
         if first.source.holds_both_arms or other.source.holds_both_arms:
-            _require_one_effect({label: first.source, other_label: other.source})
+            require_one_effect({label: first.source, other_label: other.source})
         elif not _same_scale(first, other):
             raise InputError(
                 f"{label!r} ({first.model.meaning}) and {other_label!r} ({other.model.meaning}) "
@@ -188,18 +184,6 @@ def on_one_scale(readings: Mapping[str, ModelInput]) -> dict[str, ModelInput]:
                 "table with one model's columns, and a conversion makes the other's"
             )
     return named
-
-
-def _require_one_effect(pair: Mapping[str, Model]) -> None:
-    """Regressions must have one first term, and compare the kind of thing that an arm has."""
-    kinds = {_COMPARED.get(model.meaning, model.meaning) for model in pair.values()}
-    terms = {label: model.parameters[0] for label, model in pair.items() if model.holds_both_arms}
-    if len(kinds) > 1 or len(set(terms.values())) > 1:
-        first, second = (
-            f"{label!r} ({' of '.join(filter(None, [model.meaning, terms.get(label)]))})"
-            for label, model in pair.items()
-        )
-        raise InputError(f"{first} and {second} do not estimate one effect")
 
 
 def _recognized(reading: ModelInput, others: Iterable[ModelInput]) -> ModelInput:
@@ -292,7 +276,8 @@ def _converted(trial: Trial, model: Model, direct: list[ModelInput]) -> ModelInp
         raise faults[0]
     if not direct:
         trial.studies(model, "current")  # refuses, and names the columns that are missing
+    own = "; or ".join(", ".join(layout.required) for layout in model.layouts(()))
     raise InputError(
-        f"{model.name!r} cannot be put on the scale of this table: its own columns are missing, "
-        f"and it converts the data of {', '.join(map(repr, names)) or 'no other model'}"
+        f"{model.name!r} cannot be put on the scale of this table: its own columns are missing "
+        f"({own}), and it converts the data of {', '.join(map(repr, names)) or 'no other model'}"
     )

@@ -66,7 +66,7 @@ class Comparison(ResultTable):
         if any(mean is None or math.isinf(mean) for mean in means):
             hidden -= {"median"}
             notes.append("Where the estimate is inf or blank the tails are too heavy for a mean.")
-        notes += _size_notes(rows) + _conversion_notes(readings)
+        notes += _size_notes(rows) + _conversion_notes(readings) + _remarks(readings)
         notes += [each.text for each in external(next(iter(readings.values())).arms.values())]
         if not any(row["ess"] is not None for row in rows):
             hidden -= {"variance_ratio"}
@@ -190,3 +190,15 @@ def _conversion_notes(readings: Mapping[str, ModelInput]) -> list[str]:
 
 def _few(names: list[str]) -> str:
     return ", ".join(names) if len(names) <= 6 else f"{names[0]} and {len(names) - 1} others"
+
+
+def _remarks(readings: Mapping[str, ModelInput]) -> list[str]:
+    """What the models say of the data, such as rows left out, with whose it is if not all's."""
+    said: dict[str, list[str]] = {}
+    for label, reading in readings.items():
+        for remark in dict.fromkeys(r for arm in reading.arms.values() for r in arm.remarks):
+            said.setdefault(remark, []).append(label)
+    return [
+        f"{' and '.join(labels)}: " * (len(labels) < len(readings)) + remark
+        for remark, labels in said.items()
+    ]

@@ -12,6 +12,7 @@ import numpy as np
 from powerprior.basics.arrays import Array, Values
 from powerprior.design.arm import Arm
 from powerprior.design.design import Design
+from powerprior.design.numerical_truths import completed
 from powerprior.design.scenarios import moved
 from powerprior.distributions.base import Distribution
 from powerprior.errors import InputError, UndefinedError
@@ -115,6 +116,8 @@ class DefaultScenarios:
             name: self.given[0][name][0] if self.given else self.history(1, name).ppf(0.5)
             for name in self.arm.model.parameters
         }
+        if self.arm.is_numerical:
+            return completed(self.arm, truth)
         return moved(self.arm, truth, self.name, truth[self.name])
 
     @property

@@ -89,7 +89,8 @@ class SampleSize(Printable, Generic[DesignT]):
         first = sizes(self.smallest.sizes)
         yield Text(f"Power first reaches {self.target:g} at {first}: {self.power}.")
         if self.step != 1:
-            yield Text(f"The smaller arm grows in steps of {self.step:.10g}.")
+            what = "size" if "n" in self.design.sizes else "smaller arm"
+            yield Text(f"The {what} grows in steps of {self.step:.10g}.")
         largest = f"the largest size tried, {sizes(self.curve[-1])}"
         if self.stable is None:
             yield Text(f"It is below that again at {largest}.")

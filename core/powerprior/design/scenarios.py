@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import attrs
@@ -11,7 +11,7 @@ import numpy as np
 from powerprior.basics import fields
 from powerprior.basics.arrays import Array, ArrayLike, Values
 from powerprior.design.arm import Arm
-from powerprior.design.numerical_truths import completed, filled, solved_for
+from powerprior.design.numerical_truths import completed, filled, moved_by, solved_for
 from powerprior.distributions.base import Distribution
 from powerprior.distributions.compound import Compound
 from powerprior.distributions.wrappers import DistributionLike, ScipyDistribution, is_continuous
@@ -191,6 +191,7 @@ def _parameters_of(arm: Arm, truth: Any) -> dict[str, Array]:
     named = truth if isinstance(truth, Mapping) else {None: truth}
     given = {arm.model.parameter(name): values for name, values in named.items()}
     if arm.is_numerical:
+        _check_meaning(arm, named)
         checked = {k: numbers(f"the true {k}", v, arm.support(k)) for k, v in given.items()}
         return filled(arm, checked)
     if len(given) < len(names):
@@ -200,6 +201,21 @@ def _parameters_of(arm: Arm, truth: Any) -> dict[str, Array]:
         )
     labels = {name: f"the true {name} of the {arm.name} arm" for name in names}
     return {name: numbers(labels[name], given[name], arm.support(name)) for name in names}
+
+
+def _check_meaning(arm: Arm, names: Iterable[str | None]) -> None:
+    """Refuse a true value that would be read as theta, when the rule is about something else."""
+    model = arm.model
+    claimed = [model.parameter(claim) for claim in arm.claims]
+    for name in names:
+        meant = model.parameter(name)
+        is_bare_ratio = model.ratio_term(meant) and "(" not in str(name)
+        is_beside = all(moved_by(arm, each) != model.parameters[0] for each in claimed)
+        if (name is None and meant not in claimed) or (is_bare_ratio and is_beside):
+            raise InputError(
+                f"the rule is about {claimed[0]}, so say what the true value is of: "
+                f"{arm.name}={{{claimed[0]!r}: ...}} or {{{meant!r}: ...}}"
+            )
 
 
 def numbers(label: str, given: Values, support: tuple[float, float] = (-np.inf, np.inf)) -> Array:

@@ -44,7 +44,9 @@ class Setup(Printable):
         for alias, name in ("_prior", only), ("_n", f"n_{only}"):
             if getattr(self, alias) is not None:
                 given = getattr(self, alias)
-                object.__setattr__(self, name, given if name == only else fields.as_snapshot(name, given))
+                object.__setattr__(
+                    self, name, given if name == only else fields.as_snapshot(name, given)
+                )
                 object.__setattr__(self, alias, None)
         priors = [each for each in (self.control, self.treatment) if isinstance(each, PowerPrior)]
         if any(prior.model.holds_both_arms for prior in priors):

@@ -50,7 +50,9 @@ def characteristics(
         for kind, block in blocks.items()
     ]
     hidden = [
-        name for name in rows[0] if name.endswith(("_se", "_by_variance_ratio")) or "[" in name
+        name
+        for name in rows[0]
+        if name not in scenarios and (name.endswith(("_se", "_by_variance_ratio")) or "[" in name)
     ]
     hidden = [name for name in hidden if name != "power_se"] + ["method", "numerical_error"]
     hidden += ["ess_method"] * borrows

@@ -11,11 +11,11 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from powerprior.numerics.replicates import with_spare_margin
 from powerprior.basics.arrays import Array
 from powerprior.discounts.problem import Problem, Settings
 from powerprior.interfaces.numerical.atlas import Atlas, Nodes
 from powerprior.interfaces.numerical.bound import NumericalBound
+from powerprior.numerics.replicates import with_spare_margin
 from powerprior.quadrature.interface import Integrand
 from powerprior.quadrature.marginal import Discount
 from powerprior.quadrature.prior import FLOOR, DiscountPrior

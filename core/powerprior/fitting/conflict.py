@@ -30,7 +30,7 @@ from powerprior.interfaces.study import Study, checks_of, study_names
 LEVEL = 0.05
 _MOST_NAMED = 5
 _READING = (
-    "Each row sets the current data against what that history predicts at full weight. A small "
+    "Each row sets the current data against that history at full weight. A small "
     "trial can pass this check although the studies differ."
 )
 

@@ -13,6 +13,11 @@ from powerprior.basics.fields import as_fraction, as_label, build, checked, colu
 from powerprior.errors import InputError, UnsupportedError, unknown
 
 MOST_STUDIES = 500
+#: What a column of arms is often called.
+ARM_HEADINGS = (
+    r"((act|rand)?[ _.]?arms?|(study|treatment|trt)?[ _.]?(arm|group|grp)|treat(ment|ed)?"
+    r"|trt(\d*[pa]n?)?|[rt]x|drug|therapy|regimen|intervention|allocation)([ _.]?(cd|code|name))?"
+)
 #: The key under which a study's mapping may hand back the checks of its observations.
 CHECKS = "_checks"
 #: The column of patients' weights, and the field that declares a summary to be of such weights.

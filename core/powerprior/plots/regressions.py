@@ -76,7 +76,11 @@ def coefficients(fit: Fit, *, ax: Axes | None = None) -> Axes:
     rows.draw_intervals(
         ax, [(y + step, each) for y, each in enumerate(alone)], "No borrowing", rows.HOLLOW
     )
-    rows.draw_columns(ax, {"Median (95% interval)": [each.text() for each in own]})
+    texts = [
+        f"{each.median:.3g} ({each.lower:.3g}, {each.upper:.3g})" if ratio else each.text()
+        for each in own
+    ]
+    rows.draw_columns(ax, {"Median (95% interval)": texts})
     return finish(ax, (ratio or "coefficient").capitalize() + scale)
 
 
@@ -133,6 +137,7 @@ def survival(fit: Fit, *, ax: Axes | None = None) -> Axes:
                 *_kaplan_meier(*observed),
                 where="post",
                 color=colour,
+                linestyle=dashes,
                 linewidth=0.8,
                 label=f"{words}Kaplan-Meier",
             )

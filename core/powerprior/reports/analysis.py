@@ -84,7 +84,9 @@ def _headline(analysis: Analysis) -> Iterator[Block]:
     for effect in analysis.effects[:1]:
         subject, figures = effect.scale.written(effect.parameter), effect.figures
     _, mean, _, lower, median, upper = figure_row(subject, figures)
-    kind, centre = ("mean", mean) if math.isfinite(figures.mean) else ("median", median)
+    # A ratio's mean can lie on the other side of 1 from most of its probability.
+    has_mean = math.isfinite(figures.mean) and not fit.model.ratio_term(name)
+    kind, centre = ("mean", mean) if has_mean else ("median", median)
     yield Text(
         f"Posterior {kind} of {subject}: {centre}, with equal-tailed 95% credible interval "
         f"{lower} to {upper}."
@@ -112,6 +114,8 @@ def _estimates(analysis: Analysis) -> Iterator[Block]:
         for k, v in analysis.quantities.items()
     ]
     yield TextTable(["Posterior", *HEADINGS], rows)
+    if ratio := getattr(analysis.fit.model, "ratio", None):
+        yield Text(f"A row that is named for a term is its coefficient, the log {ratio}.", "note")
     for arm, fit in analysis.arms.items():
         if fit.historical or fit is analysis.fit:
             caption = f"The {arm_words(arm, fit.model)}'s posterior, beside its prior"
@@ -202,6 +206,8 @@ def _errors(analysis: Analysis) -> Iterator[Block]:
         if fit.problem.is_numerical:
             method = "quasi-random points over the parameters" + f", and {method}" * bool(used)
         rows.append([f"Fit of the {arm_words(arm, fit.model)}", method, error_text(error)])
+        if others := fit.problem.is_numerical and list(fit.parameters.values())[1:]:
+            rows.append(["Its other parameters", method, error_text(max(map(error_of, others)))])
     for effect in analysis.effects:
         subject = f"Probabilities of {effect.scale.written(effect.parameter)}"
         rows.append([subject, "integration over both arms", error_text(effect.numerical_error)])

@@ -10,17 +10,13 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from powerprior.errors import InputError
-from powerprior.interfaces.study import WEIGHT
+from powerprior.interfaces.study import ARM_HEADINGS, WEIGHT
 from powerprior.tables.cells import Indices, code_of, distinct, is_text, key_of, text_of
 from powerprior.tables.groups import Group
 from powerprior.tables.numerals import Notation
 from powerprior.tables.table import DataTable
 from powerprior.tables.vocabulary import KEYS, UNUSED
 
-ARM_HEADINGS = (
-    r"((act|rand)?[ _.]?arms?|(study|treatment|trt)?[ _.]?(arm|group|grp)|treat(ment|ed)?"
-    r"|trt(\d*[pa]n?)?|[rt]x|drug|therapy|regimen|intervention|allocation)([ _.]?(cd|code|name))?"
-)
 STUDY_HEADINGS = r"(study|trial)[ _.]?(id|name|no|number)?"
 _FREQUENCIES = "n", "count", "freq", "frequency"
 # In order of how surely each names one patient.

@@ -14,7 +14,7 @@ import numpy as np
 
 from powerprior.errors import InputError
 from powerprior.interfaces.likelihood import Model
-from powerprior.interfaces.study import WEIGHT, WEIGHTED, Layout, Study, with_events
+from powerprior.interfaces.study import ARM_HEADINGS, WEIGHT, WEIGHTED, Layout, Study, with_events
 from powerprior.tables import lookalikes
 from powerprior.tables.cells import Cells, Indices, key_of
 from powerprior.tables.groups import MOST_GROUPS, Group, group_rows
@@ -65,7 +65,7 @@ def read_records(model: Model, table: DataTable, groups: Sequence[Group]) -> lis
     names = data_columns(layout, table) if layout else []
     used = list(map(table.index, names))
     if "arm" not in table.given and not model.holds_both_arms:
-        lookalikes.check_not_misnamed(table, used, "arm", lookalikes.ARM_HEADINGS, "treatment")
+        lookalikes.check_not_misnamed(table, used, "arm", ARM_HEADINGS, "treatment")
     if layout is None:
         needed = [each.required for each in model.layouts(_header(table))]
         if model.holds_both_arms:

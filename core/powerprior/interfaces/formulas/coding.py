@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,13 +15,16 @@ from powerprior.basics.arrays import Array
 from powerprior.errors import InputError, unknown
 from powerprior.interfaces.formulas.expressions import Centres
 from powerprior.interfaces.formulas.formula import Factor, Formula
-from powerprior.interfaces.formulas.rows import PatientRows
-from powerprior.interfaces.study import study_names
+from powerprior.interfaces.formulas.rows import PatientRows, label_of
+from powerprior.interfaces.study import ARM_HEADINGS, study_names
 
 INTERCEPT = "intercept"
 MOST_TERMS = 60
 #: Labels that are the reference without being declared so.
-_CONTROLS = "control", "controls", "placebo", "vehicle", "sham"
+_CONTROL = re.compile(
+    r"(controls?|placebo|vehicle|sham)\b.*|pbo|soc|standard of care|usual care|untreated"
+    r"|observation|no?|false"
+)
 #: The second level of a factor that has shown only one, as the arm has in a history of controls.
 _STAND_IN = "other"
 _COLLINEAR = 1e-9
@@ -42,8 +46,8 @@ class Coding:
         has_intercept: Whether the model has a constant term, or something in its place.
 
     Raises:
-        InputError: A column holds labels in one study and numbers in another, or a label is not
-            among the declared levels.
+        InputError: A column holds labels in one study and numbers in another, a label is not
+            among the declared levels, or the first term's labels do not say which is the control.
 
     Examples:
         >>> from powerprior.plugin import Coding, Formula, PatientRows
@@ -110,8 +114,12 @@ class Coding:
             factor = self.formula.factors.get(name)
             if factor and (kinds == {"U"} or factor.is_declared):
                 seen = {x.casefold(): x for each in columns[::-1] for x in np.unique(each).tolist()}
-                order = [x.casefold() for s in self._filled for x in s.orders.get(name, ())]
+                # pandas sorts categories by letter unless it is told an order.
+                told = [s.orders.get(name, ()) for s in self._filled]
+                order = [x.casefold() for own in told if list(own) != sorted(own) for x in own]
                 levels[name] = _ordered(name, factor, seen, order)
+                if (name,) == self.formula.terms[0] and not (order or any(factor[2:])):
+                    _check_reference(name, sorted(seen.values()))
         return levels
 
     @functools.cached_property
@@ -180,7 +188,7 @@ class Coding:
                 if not self.arms:
                     raise InputError(
                         "this needs a formula whose first term is the arm: a column of 0 and 1, "
-                        "or one with two labels"
+                        "or one with two labels, and no other that is named like an arm"
                     )
                 columns = columns | {self.arms[0]: np.full(study.count, self.arms[1][arm])}
             found = self._materialized(columns, study.count)[1] if study.count else None
@@ -205,6 +213,8 @@ class Coding:
         """The first term's column and its two values, control first, if it is an arm."""
         name, *others = self.formula.terms[0] if self.formula.terms else ("", "")
         if others or not self.formula.factors[name].expression.column:
+            return None
+        if not _is_called_arm(name) and any(map(_is_called_arm, self.formula.covariates)):
             return None
         if name in self.levels:
             return (name, self.levels[name]) if len(self.levels[name]) == 2 else None
@@ -258,7 +268,20 @@ class Coding:
         if any(study.count for study in current):
             groups = [*([s] for s in self._filled if s not in current), current]
             self._check_rank(*(self._moments(groups) if apart else self.moments), apart)
+            self._check_response()
             yield from self._lacking(named)
+        if self.arms and (self.arms[0] in self.levels or not _is_called_arm(self.arms[0])):
+            column, (control, treatment) = self.arms[0], map(label_of, self.arms[1])
+            if {control, treatment}.isdisjoint([_STAND_IN, "treatment"]):
+                yield f"The treatment arm is {column} = {treatment}, and the control is {control}."
+
+    def _check_response(self) -> None:
+        for place, side in enumerate(self.formula.response):
+            values = np.concatenate([s.response[place] for s in self._filled if s.response])
+            if any(side.columns.values()) and np.ptp(values) == 0:
+                raise InputError(
+                    f"{side.text} is the same for every patient; check the label's spelling"
+                )
 
     def _check_rank(self, means: Array, squares: Array, apart: bool) -> None:
         sds, within = np.sqrt(np.diag(squares)), " within each study" * apart
@@ -291,7 +314,8 @@ class Coding:
                 set(self._codes(column, study.by_column[column]).tolist()) for _, study in named
             ]
             for place, ((name, _), own) in enumerate(zip(named, seen, strict=True)):
-                is_free = (column,) == first or self.formula.factors[column].levels
+                is_arm = (column,) == first and len(levels) == 2
+                is_free = is_arm or self.formula.factors[column].levels
                 if not (is_free or any(own & other for other in seen[:place] + seen[place + 1 :])):
                     raise InputError(
                         f"{name} shares no level of {column!r} with the other studies: it has "
@@ -307,15 +331,32 @@ def _listed(levels: Sequence[str], places: set[int]) -> str:
     return " or ".join(repr(levels[place]) for place in sorted(places))
 
 
+def _is_called_arm(column: str) -> bool:
+    return bool(re.fullmatch(ARM_HEADINGS, column, re.IGNORECASE))
+
+
+def _number(label: str) -> float:
+    return float(label) if label.removeprefix("-").replace(".", "", 1).isdecimal() else np.inf
+
+
+def _check_reference(name: str, labels: Sequence[str]) -> None:
+    """A reference chosen by letter would turn the effect, and so the verdict, half the time."""
+    controls = [label for label in labels if _CONTROL.fullmatch(label.casefold())]
+    if len(labels) > 1 and len(controls) != 1 and max(map(_number, labels)) == np.inf:
+        raise InputError(
+            f"the first term, {name!r}, has the labels {', '.join(map(repr, labels))}; say which "
+            f"is the control, as in C({name}, reference={(controls or labels)[0]!r})"
+        )
+
+
 def _ordered(
     name: str, factor: Factor, seen: Mapping[str, str], order: list[str]
 ) -> tuple[str, ...]:
     """The reference and then the rest: as declared, in a frame's order, by number or by letter."""
 
     def rank(label: str) -> tuple[int, bool, float, str]:
-        number = float(label) if label.removeprefix("-").replace(".", "", 1).isdecimal() else np.inf
         key = label.casefold()
-        return [*order, key].index(key), key not in _CONTROLS, number, key
+        return [*order, key].index(key), not _CONTROL.fullmatch(key), _number(key), key
 
     levels = list(factor.levels or sorted(seen.values(), key=rank))
     keys = [level.casefold() for level in levels]

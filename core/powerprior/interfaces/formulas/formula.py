@@ -17,7 +17,7 @@ from powerprior.interfaces.formulas.expressions import Expression, parsed
 from powerprior.interfaces.study import Layout
 
 _LONGEST, _MOST_PRODUCTS = 2000, 12
-_CENSORING = re.compile(r"(.*[\W_])?(cnsr|censored|censoring)\d*([\W_].*)?", re.IGNORECASE)
+_CENSORING = re.compile(r".*cnsr.*|(.*[\W_])?cens(or(ed|ing)?)?\d*([\W_].*)?", re.IGNORECASE)
 # A transform with all in its brackets, or the inside of braces or backticks.
 _ENCLOSED = re.compile(r"[\w.]\([^()]*\)|\{[^{}]*\}|`[^`]*`")
 
@@ -149,6 +149,8 @@ def _check_size(text: str) -> None:
     """Refuse what would multiply out for minutes, and x^2, which among terms is just x."""
     if len(text) > _LONGEST:
         raise InputError(f"the formula is longer than the limit of {_LONGEST} characters")
+    if re.search(r"[~+]\s*\.\s*($|[-+])", text):
+        raise InputError("name each term of the formula; a dot would take whatever a file holds")
     outer, count = text, 1
     while count:
         outer, count = _ENCLOSED.subn("x", outer)
@@ -197,5 +199,8 @@ def _response(tree: Any) -> tuple[Expression, ...]:
     if not all(side.columns for side in sides):
         raise InputError("the formula's response names no column")
     if _CENSORING.fullmatch(flag := sides[-1].column or ""):
-        raise InputError(f"{flag!r} is 0 for an event, so write {flag} == 0 in its place")
+        raise InputError(
+            f"{flag!r} is named like a flag of censoring. In its place write {flag} == 0 if it is "
+            f"0 for an event, as in ADaM, or else {flag} == 1"
+        )
     return sides

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import numbers
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from powerprior.interfaces.study import Study, with_events
 from powerprior.interfaces.weights import PatientWeights
 
 MOST_LEVELS = 100
-_DROP = "; to leave such rows out, set missing='drop'"
+_DROP = "; to leave such rows out, set missing='drop' (--constant missing=drop)"
 
 
 def _frozen(values: Any) -> Array:
@@ -203,7 +204,7 @@ def _column(name: str, given: Any, is_text: bool | None, length: int | None) -> 
 def label_of(value: Any) -> str:
     """A category's name. The code 2 is one category, however it is stored."""
     is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return " ".join(str(int(value) if is_whole else value).split())
+    return " ".join(unicodedata.normalize("NFKC", str(int(value) if is_whole else value)).split())
 
 
 def _is_numeral(text: str) -> bool:

@@ -37,6 +37,7 @@ from powerprior.interfaces.numerical.space import Target
 from powerprior.interfaces.study import Study
 from powerprior.numerics.replicates import REPLICATES, errors_of, figure_slopes
 
+_RIDGE = 10  # more would quiet the stations' noise, at a bias that no error shows
 _DEFENCE = 1e-4  # how much a row counts for the prior's sake, in case the sketch is wrong there
 
 
@@ -195,7 +196,7 @@ class Atlas(BoundModel):
         every = with_guides(features, offsets, sds[:, column], np.append(np.zeros(count), weight))
         noise = np.array([station.clouds[0].roughness for station in self.stations])
         emulator, (chosen, shares) = (
-            Emulator(guided_kernel, every[:count], 100 * (noise + self._fit.slack**2)),
+            Emulator(guided_kernel, every[:count], _RIDGE * (noise + self._fit.slack**2)),
             sample_of(weight),
         )
         found = emulator.weights(every[count:], weights).T

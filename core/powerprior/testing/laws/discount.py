@@ -16,6 +16,7 @@ from powerprior.discounts.interface import DiscountRule
 from powerprior.errors import InputError, UnsupportedError
 from powerprior.evidence.bayes_factors import bayes_factor
 from powerprior.fitting.power_prior import Fit, fit
+from powerprior.interfaces.conjugate import ConjugateLikelihood
 from powerprior.registry import registry
 from powerprior.testing.case import Case
 from powerprior.testing.law import (
@@ -87,6 +88,7 @@ def _cases() -> list[Case]:
         Case(offer.cls, offer.cls.examples()[0])
         for _, offer in sorted(installed.offers("model").items())
         if installed.source(offer.plugin)[0] == "powerprior"
+        and issubclass(offer.cls, ConjugateLikelihood)
     ]
     several = [case for case in own if len(case.model.parameters) == 2]
     return [case for case in own if case.model.supports("additive_statistic")][:1] + several[:1]

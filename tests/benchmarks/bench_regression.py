@@ -24,7 +24,8 @@ AIDS_IN_R = f"""
 MELANOMA_IN_R = f"""
     h <- read.csv('{DATA}/e1684.csv'); u <- read.csv('{DATA}/e1690.csv')
     terms <- c('treatment', 'sex', 'age', 'node_bin')
-    past <- list(time = h$failtime, event = h$failcens, X = as.matrix(h[terms]), S = rep(1, nrow(h)))
+    past <- list(time = h$failtime, event = h$failcens, X = as.matrix(h[terms]))
+    past$S <- rep(1, nrow(h))
 """
 PEER_FIXED = """summary(glm.fixed.a0('Bernoulli', 'Logistic', y = u$outcome, x = x,
     historical = half, borrow.treat = TRUE))"""

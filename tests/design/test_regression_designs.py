@@ -7,6 +7,8 @@ import pytest
 from scipy import stats
 
 import powerprior as pp
+from powerprior.design.mixed_prior import PILOTS, MixedPrior
+from powerprior.design.quick_trials import QuickFits
 from powerprior.errors import InputError
 from support.trials import FORMULAS, patients
 
@@ -57,13 +59,10 @@ def test_a_survival_trial_stops_at_its_events():
 
 @pytest.mark.slow
 def test_quick_verdicts_are_those_of_whole_fits():
-    from powerprior.design.mixed_prior import MixedPrior
-    from powerprior.design.quick_trials import QuickFits
-
     planned, rng = design(n=100, discount=pp.Learned()), np.random.default_rng(1)
     (arm,), truth = planned.arms, {"treated": -0.7, "age": 0.3, "intercept": 0.3}
     trials = [arm.model.simulate(truth, arm.planned, rng) for _ in range(8)]
-    quick = QuickFits.of(MixedPrior.of(arm, trials), trials[:3])
+    quick = QuickFits.of(MixedPrior.of(arm, trials[:PILOTS]), trials[:PILOTS])
     for sketched in quick.trials(trials, 0):
         exact = arm.prior.update(sketched.study).theta
         rules = (pp.Success(below=exact.ppf(p), probability=0.975) for p in (0.97, 0.98))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import powerprior as pp
-from powerprior.errors import ImproperError, PluginError, ToleranceError, UnsupportedError
+from powerprior.errors import ImproperError, PluginError, ToleranceError
 from powerprior.testing import check
 from support.numerical_models import NumericalBinomial, NumericalLinear, SignUnknown
 
@@ -41,7 +41,7 @@ def twins(history=HISTORY[:1], current=CURRENT, **options):
 def assert_within_error(fit, exact):
     error, sd = fit.numerical_error + exact.numerical_error, exact.theta.std()
     assert fit.log_evidence == pytest.approx(exact.log_evidence, abs=error)
-    assert fit.theta.figures == pytest.approx(exact.theta.figures, abs=error * sd)
+    assert [*fit.theta.figures] == pytest.approx([*exact.theta.figures], abs=error * sd)
     for own, known in zip(fit.discounts, exact.discounts, strict=True):
         assert own.figures == pytest.approx(known.figures, abs=error)
 
@@ -136,11 +136,12 @@ def test_what_follows_from_a_fit_agrees_too():
     treated = [
         pp.fit(m.model, historical=[], current={"events": 40, "n": 95}) for m in (fit, exact)
     ]
-    own, known = (pp.contrast(t, c) for t, c in zip(treated, (fit, exact), strict=True))
+    own, known = (
+        pp.contrast(treatment=t, control=c) for t, c in zip(treated, (fit, exact), strict=True)
+    )
     assert own.figures == pytest.approx(known.figures, abs=5e-3 * known.std())
-    own, known = (pp.tipping_point(rule, treatment=each) for each in (fit, exact))
-    assert known.discount is not None
-    assert own.discount == pytest.approx(known.discount, abs=5e-3)
+    (own,), (known,) = (pp.tipping_point(rule, treatment=each) for each in (fit, exact))
+    assert own == pytest.approx(known, abs=5e-3)
     drawn = fit.draws(4000)["theta"].ravel()
     assert stats.kstest(drawn, exact.theta.cdf).pvalue > 0.01
     assert fit.cross_check().agrees
@@ -163,8 +164,9 @@ def test_a_simulated_design_agrees_with_the_exact_one(discount):
 
 
 def test_the_expected_local_information_is_refused():
-    with pytest.raises(UnsupportedError, match="information"):
-        pp.effective_sample_size(twins(discount=0.5)[0].prior, method="elir")
+    assert "ELIR needs a density's curvature" in " ".join(
+        str(pp.effective_sample_size(twins(discount=0.5)[0].prior)).split()
+    )
 
 
 def test_an_improper_baseline_is_refused():

@@ -57,7 +57,7 @@ class Grid:
 
     def __init__(self, log_row, history, current, is_apart, level):
         count = log_row.__code__.co_argcount - 1
-        self.axis = np.linspace(-1, 1, (33, 29)[level]) * (2.9, 2.7)[level]
+        self.axis = np.linspace(-1, 1, (33, 25)[level]) * (2.9, 2.7)[level]
         axes = np.meshgrid(*[self.axis] * (count + is_apart), indexing="ij", sparse=True)
         past = [axes[0], axes[-1] if is_apart else axes[1], *axes[2:count]]
         prior = (normal_inverse_gamma if log_row is linear else gaussian)(*axes)

@@ -125,7 +125,7 @@ def test_survival_and_its_restricted_mean(name):
 )
 def test_a_count_likelihood_is_right_far_out(name, point, method):
     rows, model = patients(0), pp.model(name, formula="flares ~ treated")
-    study = model.study(rows)
+    study = model.study(rows.to_dict("list"))
     means = np.exp(point["intercept"] + point["treated"] * rows.treated)
     found = getattr(model.for_studies([study]), method)(study, point)
     assert found == pytest.approx(stats.poisson.logpmf(rows.flares, means).sum(), rel=1e-5)

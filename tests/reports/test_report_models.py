@@ -51,7 +51,7 @@ def test_an_analysis_of_each_model_is_whole_and_reproduces(name, arms):
     rule = pp.Success(above=fit.theta.ppf(0.2), probability=0.7) if arms == 1 else SUPERIOR
     treatment = pp.fit(model, current=treated) if arms == 2 else None
     report = pp.report(fit, treatment=treatment, success=rule)
-    assert [why for _, why in report.missing if "fisher_information" not in why] == []
+    assert all(model.holds_both_arms and "prior's" in item for item, _ in report.missing)
     assert all(html.escape(line) in report.html for line in model.assumptions)
     assert reproduced(report) == report.html
 

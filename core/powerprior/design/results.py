@@ -89,7 +89,7 @@ class SampleSize(Printable, Generic[DesignT]):
         first = sizes(self.smallest.sizes)
         yield Text(f"Power first reaches {self.target:g} at {first}: {self.power}.")
         if self.step != 1:
-            what = "size" if "n" in self.design.sizes else "smaller arm"
+            what = "size" if "n" in self.smallest.sizes else "smaller arm"
             yield Text(f"The {what} grows in steps of {self.step:.10g}.")
         largest = f"the largest size tried, {sizes(self.curve[-1])}"
         if self.stable is None:

@@ -101,10 +101,10 @@ class EffectiveSampleSize(Printable):
     @functools.cached_property
     def _elir(self) -> tuple[float, float]:
         prior = self.prior
-        if not prior.model.supports("fisher_information"):
-            raise prior.model.lacks("fisher_information")
         if prior.problem.is_numerical:
             raise UnsupportedError("ELIR needs a density's curvature, which points do not give")
+        if not prior.model.supports("fisher_information"):
+            raise prior.model.lacks("fisher_information")
         weighted = prior.weighted
         lowest = np.array([[max(each.support()[0], FLOOR) for each in prior.discounts]])
         is_learned = weighted.quadrature is not None

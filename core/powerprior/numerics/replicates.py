@@ -23,8 +23,8 @@ def errors_of(gaps: Sequence[Array] | Array) -> Array:
 
 
 def with_spare_margin(error: float, aim: float) -> float:
-    """Half as much again, as far as the aim has room. Few replicates may agree by chance."""
-    return max(error, min(1.5 * error, aim))
+    """Thrice the error, as far as the aim has room. A low estimate is the likeliest too low."""
+    return max(error, min(3 * error, aim))
 
 
 def figure_slopes(values: Array, masses: Array) -> tuple[Array, float]:

@@ -195,6 +195,7 @@ class Atlas(BoundModel):
         features = self._features(np.vstack([self.rows, rows]))
         every = with_guides(features, offsets, sds[:, column], np.append(np.zeros(count), weight))
         noise = np.array([station.clouds[0].roughness for station in self.stations])
+        noise += (self.aim / 20) ** 2  # or near twins get huge weights of opposite signs
         emulator, (chosen, shares) = (
             Emulator(guided_kernel, every[:count], _RIDGE * (noise + self._fit.slack**2)),
             sample_of(weight),
@@ -204,7 +205,7 @@ class Atlas(BoundModel):
         found = np.vstack([found, found.mean(axis=0) + doubt * emulator.probes])
         found /= found.sum(axis=1, keepdims=True)
         # The sketch is known at every row, so only what it misses need be interpolated.
-        own, cell = (means[:count, column], sds[:count, column]), 3.5 * math.sqrt(self.aim)
+        own, cell = (means[:count, column], sds[:count, column]), 1.2 * math.sqrt(self.aim)
         *whole, sums = merged_gaussians(means[count:, column], sds[count:, column], weights, cell)
         sums /= sums.sum(axis=1, keepdims=True)
         sums = np.vstack([sums, np.tile(sums.mean(axis=0), (count, 1))])

@@ -1,6 +1,7 @@
 """Numerical models with one deliberate mistake each, and the law that must catch it."""
 
-import attrs
+import math
+
 import numpy as np
 from scipy import stats
 
@@ -29,10 +30,10 @@ class OwnPriorIsFlat(Logistic):
 
 
 @caught_by("arrays_equal_single_values")
-class SortsThePoints(NumericalBinomial):
+class ScaledToItsLargest(NumericalBinomial):
     def log_likelihood(self, study, parameters):
         logs = super().log_likelihood(study, parameters)
-        return np.sort(logs) if np.ndim(logs) else logs
+        return logs - np.max(logs)
 
 
 @caught_by("derivatives_match_differences")
@@ -66,10 +67,6 @@ class RiskInPercent(Logistic):
 
 
 @caught_by("fits_reach_their_aim")
-class Rippled(NumericalBinomial):
+class StirlingAtZero(NumericalBinomial):
     def log_likelihood(self, study, parameters):
-        return super().log_likelihood(study, parameters) + np.sin(1e7 * parameters["theta"]) / 2
-
-    @classmethod
-    def examples(cls):
-        return [attrs.evolve(example, extreme=[]) for example in super().examples()]
+        return super().log_likelihood(study, parameters) - math.log(study.events) / 2

@@ -56,8 +56,8 @@ def test_each_wrong_plugin_is_caught_by_its_law(wrong):
     result = result_of(WRONG[wrong], wrong)
     assert result.status == "failed"
     # A crash would mean that the plugin is wrong in some other way than it was meant to be.
-    crashes = wrong.__name__ in ("ScalarOnly", "HoldsALocalClass", "OneRatioEach", "LogOfZero")
-    assert ("Error: " in result.detail) == crashes, result
+    crashing = "ScalarOnly", "HoldsALocalClass", "OneRatioEach", "LogOfZero", "StirlingAtZero"
+    assert ("Error: " in result.detail) == (wrong.__name__ in crashing), result
 
 
 def test_every_law_catches_something():

@@ -16,7 +16,6 @@ from scipy import special
 
 from powerprior.basics.arrays import Array, log_sum
 from powerprior.cubature.cloud import Cloud
-from powerprior.cubature.peaks import Peaks
 from powerprior.cubature.points import one_replicate
 from powerprior.cubature.quadratics import Quadratics
 from powerprior.cubature.transport import Transport
@@ -118,13 +117,15 @@ class QuickFits:
         """The sample or, if its weights are too uneven, one from the trial's own transport."""
         if sample.unevenness < _UNEVEN:
             return sample
-        centres, roots = trial.sketch.gaussians((self._shares(trial) @ self.prior.powers)[None])
-        peak = Peaks(centres, roots, np.zeros(1), np.ones(1, bool))
+        # The sketch may be what failed, so the peak is sought anew.
+        space = self.prior.space
+        whole = Space(space.model, space.historical, (*space.current, trial.study))
+        peak = whole.peaks(self._shares(trial) @ self.prior.powers).take([0])
         cloud = Cloud.around(
             _TrialDensity(self.prior, trial.study), peak, 128, 0.05, trial.number % 4
         )
         points, weights = (
-            cloud.patches[0].points.reshape(-1, len(centres[0])),
+            cloud.patches[0].points.reshape(-1, len(whole.axes)),
             cloud.masses.ravel() / REPLICATES,
         )
         return TrialPoints(points, weights, sample.discounts, 0.0)

@@ -72,7 +72,7 @@ def real_trials():
     own, trial = time.perf_counter() - start, once("BayesPPD", PEER_TRIAL, AIDS_IN_R)
     show("power from 10,000 trials, learned", own, "BayesPPD", trial and trial * 10_000, 3000)
 
-    command = [sys.executable, "-m", "powerprior", "fit", str(DATA / "actg036.csv")]
+    command = [sys.executable, "-m", "powerprior", "fit", "--current", str(DATA / "actg036.csv")]
     command += ["--historical", str(DATA / "actg019.csv"), "--model", "logistic", "--formula", AIDS]
     own = seconds(lambda: subprocess.run(command, check=True, capture_output=True), 3)
     show("AIDS, learned, by the command line", own)
@@ -85,13 +85,13 @@ def made_up(seed, size, terms):
     eta = x @ np.cos(np.arange(terms)) / 4 + rng.normal(-0.7, 0.1)
     times, ends = rng.exponential(np.exp(-eta)), rng.uniform(1, 4, size)
     outcomes = {"y": rng.random(size) < 1 / (1 + np.exp(-eta)), "event": times < ends}
-    outcomes["count"] = rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, size))
+    outcomes["flares"] = rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, size))
     return pd.DataFrame(x).add_prefix("x").assign(time=np.minimum(times, ends), **outcomes)
 
 
 def large_trials():
-    responses = {"logistic": "y", "poisson-regression": "count"}
-    responses |= {"negative-binomial-regression": "count"}
+    responses = {"logistic": "y", "poisson-regression": "flares"}
+    responses |= {"negative-binomial-regression": "flares"}
     responses |= dict.fromkeys(["piecewise-exponential", "weibull"], "Surv(time, event)")
     for terms, studies, size, names in (14, 3, 5000, responses), (29, 1, 50_000, ["logistic"]):
         current, *history = (made_up(seed, size, terms) for seed in range(studies + 1))

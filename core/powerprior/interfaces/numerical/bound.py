@@ -35,6 +35,7 @@ AIM = 3e-3
 _MISFIT = 1e-3
 #: Points times rows for one integral, and the points of each replicate: by default and if required.
 _MOST_WORK, _MOST_POINTS = (1e9, 3e10), (2**14, 2**17)
+_LEAST_POINTS = 4e5  # so that a long history costs time, and not accuracy
 _BASE_POINTS, _BASE_WORK = 4096, 2e7
 
 
@@ -58,7 +59,8 @@ class NumericalBound(BoundModel):
 
     @property
     def most_work(self) -> float:
-        return _MOST_WORK[self.is_required]
+        rows = sum(map(self.model.rows, self.historical))
+        return max(_MOST_WORK[self.is_required], _LEAST_POINTS * rows)
 
     def can_refine(self, cloud: Cloud) -> bool:
         is_cheap = cloud.evaluations * cloud.density.cost < self.most_work / 3
